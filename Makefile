@@ -1,0 +1,38 @@
+# Each target sets up its own environment. It needs only Python 3.11 or later, and make.
+PYTHON ?= python3
+VENV ?= .venv
+# The tested versions. Empty this to take the newest that your Python allows.
+CONSTRAINTS ?= constraints.txt
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet $(CONSTRAINTS:%=--constraint %) --editable
+
+.PHONY: demo test lint pytest reproduce
+
+demo: $(VENV)/.product
+	$(BIN)/suffice study catcher-grip --out runs/catcher-grip --force
+
+test: lint pytest
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+pytest: $(VENV)/.test
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+reproduce: $(VENV)/.test
+	$(BIN)/pytest -m slow --capture no
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("suffice needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.product: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
+	$(INSTALL) '.[play]'
+	@touch $@
+
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
+	$(INSTALL) '.[$*]'
+	@touch $@

@@ -1,0 +1,186 @@
+"""The representations of one world side by side, over seeds, read from the tidy table."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from suffice.analysis.statistics import interval
+from suffice.analysis.verdicts import Verdict, agreed, judge, skill
+from suffice.results import number, text_table
+
+SHORTFALL = 0.2
+"""A return falls short when it leaves this share of the way from uniform actions to the truth agent."""
+NEAR_CEILING = 0.1
+"""An information figure within this share of its ceiling says little."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    env: str
+    frame: pd.DataFrame
+
+    @cached_property
+    def representations(self) -> list[str]:
+        return list(self.frame.representation.unique())
+
+    @cached_property
+    def seeds(self) -> list[int]:
+        return list(self.frame.seed.unique())
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """Each label's score: "r2" or "accuracy"."""
+        scores = self.frame[self.frame.metric.isin(["probe_r2", "probe_accuracy"])]
+        return dict(zip(scores.target, scores.metric.str.removeprefix("probe_"), strict=True))
+
+    @cached_property
+    def probed(self) -> list[str]:
+        return list(
+            self.frame[self.frame.metric.isin(["probe_r2", "probe_accuracy"])].representation.unique()
+        )
+
+    @cached_property
+    def _finals(self) -> dict[tuple[str, str, str, int], float]:
+        rows = self.frame[self.frame.step.isna()]
+        return dict(
+            zip(
+                zip(rows.representation, rows.metric, rows.target, rows.seed, strict=True),
+                rows.value,
+                strict=True,
+            )
+        )
+
+    def values(self, representation: str, metric: str, target: str = "") -> np.ndarray:
+        """One final figure for each seed. A failed seed is NaN, so that no mean can leave it out."""
+        return np.array(
+            [self._finals.get((representation, metric, target, seed), math.nan) for seed in self.seeds]
+        )
+
+    def scores(self, representation: str, label: str, probe: str = "probe") -> np.ndarray:
+        return self.values(representation, f"{probe}_{self.labels[label]}", label)
+
+    def skills(self, representation: str, label: str) -> list[float]:
+        chances = np.nan_to_num(self.values(representation, "chance_accuracy", label))
+        return [skill(*pair) for pair in zip(self.scores(representation, label), chances, strict=True)]
+
+    def verdict(self, representation: str, label: str) -> Verdict:
+        return agreed(list(map(judge, self.skills(representation, label), self.skills("supervised", label))))
+
+    def curves(self, representation: str, metric: str) -> pd.DataFrame:
+        """Steps down, seeds across."""
+        frame = self.frame
+        rows = frame[
+            (frame.representation == representation) & (frame.metric == metric) & (frame.target == "")
+        ]
+        return (
+            rows.dropna(subset="step")
+            .pivot(index="step", columns="seed", values="value")
+            .reindex(columns=self.seeds)
+        )
+
+    def trouble(self, representation: str) -> str:
+        """Which seeds failed or have not finished; empty if none."""
+        rows = self.frame[
+            (self.frame.representation == representation) & self.frame.status.isin(["failed", "unfinished"])
+        ]
+        return "; ".join(
+            f"{status} on seed {', '.join(map(str, own.seed))}" for status, own in rows.groupby("status")
+        )
+
+    def information(self, representation: str) -> list[str]:
+        """Each term's held-out information, with its kind and its ceiling."""
+        frame, phrases = self.frame[self.frame.representation == representation], []
+        for metric, kind in (("information_bound", "lower bound"), ("information_estimate", "estimate")):
+            for term in frame[frame.metric == metric].target.unique():
+                value, ceiling = (
+                    self.values(representation, name, term).mean() for name in (metric, "information_ceiling")
+                )
+                limit = "" if math.isnan(ceiling) else f"; ceiling {number(ceiling)}"
+                flag = ", too near to tell more" if value > (1 - NEAR_CEILING) * ceiling else ""
+                subject = "" if term == representation else f"{term}: "
+                phrases.append(f"{subject}{number(value)} nats ({kind}{limit}{flag})")
+        return phrases
+
+    def finding(self, representation: str) -> str:
+        """One plain sentence, without its subject."""
+        if trouble := self.trouble(representation):
+            return trouble
+        outcome = f"return {number(self.values(representation, 'return').mean())}"
+        if representation == "truth":
+            return outcome + (
+                " (inconclusive: no better than uniform actions)" if self._reference_fails else ""
+            )
+        if "truth" in self.representations and not self.trouble("truth"):
+            outcome += f" against {number(self.values('truth', 'return').mean())} with the true state"
+        caveat = self._return_caveat(representation)
+        return "; ".join([*self._losses(representation), outcome + (f" ({caveat})" if caveat else "")])
+
+    def __str__(self) -> str:
+        titles = [f"{label} {'R²' if score == 'r2' else score}" for label, score in self.labels.items()]
+        rows = [
+            (
+                name,
+                *(number(self.scores(name, label).mean()) for label in self.labels),
+                number(self.values(name, "return").mean()),
+                " ".join(map(number, self.values(name, "return"))),
+            )
+            for name in self.representations
+        ]
+        sentences = [f"{name}: {self.finding(name)}" for name in self.representations]
+        heading = f"{self.env}: means over n = {len(self.seeds)} (seeds {', '.join(map(str, self.seeds))})"
+        table = text_table(("representation", *titles, "return", "by seed"), rows)
+        return "\n".join([heading, "", table, *sentences, *filter(None, [self.unobservable]), ""])
+
+    @property
+    def unobservable(self) -> str:
+        hidden = [
+            label for label in self.labels if self.verdict("supervised", label) == Verdict.NOT_OBSERVABLE
+        ]
+        return f"Not observable, even with supervision: {', '.join(hidden)}." if hidden else ""
+
+    def _losses(self, representation: str) -> list[str]:
+        if representation not in self.probed:
+            return []
+        verdicts = {label: self.verdict(representation, label) for label in self.labels}
+        phrases = ["collapsed"] if (self.values(representation, "active_dimensions") < 0.5).any() else []
+        if lost := [label for label, verdict in verdicts.items() if verdict == Verdict.LOST]:
+            phrases.append(f"lost {', '.join(lost)}")
+        for label in (label for label, verdict in verdicts.items() if verdict == Verdict.INCONCLUSIVE):
+            phrases.append(f"inconclusive on {label} ({self._doubt(representation, label)})")
+        return phrases or ["no loss found"]
+
+    def _doubt(self, representation: str, label: str) -> str:
+        if np.isnan(self.skills(representation, label)).any():
+            return "it does not vary in the test episodes"
+        return (
+            "no supervised reference"
+            if np.isnan(self.skills("supervised", label)).any()
+            else "the seeds disagree"
+        )
+
+    @cached_property
+    def _reference_fails(self) -> bool:
+        """The truth agent's gain over uniform actions is not clear of zero."""
+        gain = interval(self.values("truth", "return") - self.values("truth", "uniform_return"))
+        return gain.mean <= 0 or gain.low <= 0
+
+    def _return_caveat(self, representation: str) -> str:
+        if self._reference_fails:
+            return "inconclusive: the reference agent fails too"
+        best, returns = self.values("truth", "return"), self.values(representation, "return")
+        gap = (best - self.values("truth", "uniform_return")).mean()
+        short = returns < best - SHORTFALL * gap
+        if not short.any():
+            return ""
+        curve = self.curves(representation, "return").mean(axis=1).to_numpy()
+        third = max(len(curve) // 3, 1)
+        if len(curve) > 1 and curve[-third:].mean() - curve[-2 * third : -third].mean() > SHORTFALL / 2 * gap:
+            return "inconclusive: the curve is still rising"
+        return "" if short.all() else "inconclusive: the seeds disagree"
+
+
+def comparisons(frame: pd.DataFrame) -> list[Comparison]:
+    return [Comparison(str(env), rows) for env, rows in frame.groupby("env", sort=False)]

@@ -1,0 +1,214 @@
+"""The report's figures. Each function draws one, from a comparison and its exhibits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from suffice.analysis.comparison import Comparison
+from suffice.analysis.statistics import interval
+from suffice.analysis.verdicts import Verdict
+from suffice.data.summary import Coverage
+from suffice.results import number
+from suffice.spaces import Label
+
+INK, FAINT = "#1f2933", "#9aa5b1"
+STYLE = {
+    "font.size": 11,
+    "text.parse_math": False,  # A dollar sign in a user's name is text.
+    "text.color": INK,
+    "axes.labelcolor": INK,
+    "axes.edgecolor": FAINT,
+    "axes.titlesize": 12,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "xtick.color": FAINT,
+    "ytick.color": FAINT,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "legend.frameon": False,
+}
+_COLOURS = {
+    "forward": "#0072b2",
+    "inverse": "#d55e00",
+    "state": "#cc79a7",
+    "truth": INK,
+    "supervised": "#009e73",
+    "random": "#8d99a6",
+    "end-to-end": "#e69f00",
+}
+_SKILL = LinearSegmentedColormap.from_list("skill", ["#f0a67c", "#f7f3ee", "#2b7bb9"])
+_WIDTH = 11
+
+
+@dataclass
+class Exhibits:
+    """What the pictures of one world need beyond the tidy table, all from its first seed."""
+
+    frames: np.ndarray | None = None
+    coverage: dict[Label, Coverage] = field(default_factory=dict)
+    decoded: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
+    """Representation, then label, then [true and decoded, points]."""
+
+
+def colour(comparison: Comparison, name: str) -> str:
+    others = [other for other in comparison.representations if other not in _COLOURS]
+    return _COLOURS.get(name) or matplotlib.colors.to_hex(
+        matplotlib.colormaps["Dark2"]((others.index(name) + 2) % 8)
+    )
+
+
+def overview(comparison: Comparison) -> Figure:
+    """The representation-by-label heat map, with each representation's return beside its row."""
+    names = comparison.representations
+    figure = Figure(figsize=(_WIDTH, 1.3 + 0.56 * len(names)), layout="constrained")
+    if comparison.labels:
+        kept, returns = figure.subplots(1, 2, sharey=True, width_ratios=[max(len(comparison.labels), 2), 2.4])
+        _heat_map(kept, comparison)
+    else:
+        kept = returns = figure.subplots()
+    kept.set_yticks(range(len(names)), names, fontsize=12)
+    kept.set_ylim(len(names) - 0.5, -0.5)
+    for row, name in enumerate(names):
+        values, shade = comparison.values(name, "return"), colour(comparison, name)
+        mean, low, high = interval(values)
+        returns.plot(
+            [low, high], [row, row], color=shade, alpha=0.25, linewidth=9, solid_capstyle="butt", scalex=False
+        )
+        returns.plot(values, [row] * len(values), "o", color=shade, markersize=7, markeredgecolor="white")
+        place = returns.get_yaxis_transform()
+        returns.text(1.03, row, number(mean), transform=place, va="center", fontsize=12, fontweight="bold")
+    uniform = comparison.frame[comparison.frame.metric == "uniform_return"].value.mean()
+    returns.axvline(uniform, color=FAINT, linestyle=":")
+    every = comparison.frame[
+        comparison.frame.metric.isin(["return", "uniform_return"]) & comparison.frame.step.isna()
+    ]
+    if (spread := every.value.max() - every.value.min()) > 0:
+        returns.set_xlim(every.value.min() - spread / 10, every.value.max() + spread / 10)
+    returns.set_title("What an agent achieves", fontweight="bold", loc="left")
+    returns.set_xlabel("return (dotted: uniform actions)")
+    returns.spines["left"].set_visible(False)
+    returns.tick_params(axis="y", length=0)
+    return figure
+
+
+def _heat_map(axes: Axes, comparison: Comparison) -> None:
+    for row, name in enumerate(comparison.representations):
+        for column, label in enumerate(comparison.labels):
+            level = float(np.mean(comparison.skills(name, label)))
+            verdict = comparison.verdict(name, label)
+            blank = np.isnan(level) or verdict == Verdict.NOT_OBSERVABLE
+            axes.bar(column, 0.92, 0.96, row - 0.46, color="#eef0f2" if blank else _SKILL(level))
+            text = number(comparison.scores(name, label).mean())
+            remark = "" if verdict == Verdict.KEPT or np.isnan(level) else f"\n{verdict}"
+            axes.text(
+                column,
+                row,
+                text + remark,
+                ha="center",
+                va="center",
+                fontsize=10 if remark else 12,
+                fontweight="bold" if verdict == Verdict.LOST else "normal",
+                color="#616e7c" if blank else "white" if level > 0.85 else INK,
+            )
+    titles = [f"{label}\n{'R²' if score == 'r2' else score}" for label, score in comparison.labels.items()]
+    axes.set_xticks(range(len(titles)), titles)
+    axes.set_xlim(-0.5, len(titles) - 0.4)
+    axes.set_title("What a probe can decode", fontweight="bold", loc="left")
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
+def learning_curves(comparison: Comparison) -> Figure:
+    """Return and held-out loss against steps: the mean, its 95% interval, and each seed."""
+    figure = Figure(figsize=(_WIDTH, 3.9), layout="constrained")
+    panels = (
+        ("return", "Agent: greedy return", "steps in the world"),
+        ("held_out_loss", "Encoder: held-out loss", "updates"),
+    )
+    for axes, (metric, title, steps) in zip(figure.subplots(1, 2, width_ratios=[3, 2]), panels, strict=True):
+        drawn = {
+            name: curves
+            for name in comparison.representations
+            if len(curves := comparison.curves(name, metric))
+        }
+        for name, curves in drawn.items():
+            axes.plot(curves.index, curves, color=colour(comparison, name), linewidth=0.6, alpha=0.4)
+        # With few seeds an interval can run far past any possible value, so the seeds set the limits.
+        axes.set_ylim(axes.get_ylim())
+        for name, curves in drawn.items():
+            mean, low, high = np.transpose([interval(values) for values in curves.to_numpy()])
+            axes.plot(curves.index, mean, color=colour(comparison, name), linewidth=2.2, label=name)
+            axes.fill_between(
+                curves.index, low, high, color=colour(comparison, name), alpha=0.11, linewidth=0
+            )
+        axes.set_title(title, fontweight="bold", loc="left")
+        axes.set_xlabel(steps)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.set_visible(bool(drawn))
+        if metric == "return" and drawn:
+            figure.legend(loc="outside lower center", ncols=min(len(drawn), 6))
+    return figure
+
+
+def sample_frames(frames: np.ndarray) -> Figure:
+    figure = Figure(
+        figsize=(_WIDTH, _WIDTH / len(frames) * frames.shape[1] / frames.shape[2]), layout="constrained"
+    )
+    for axes, frame in zip(figure.subplots(1, len(frames)), frames, strict=True):
+        pixels = frame if frame.shape[-1] == 3 else frame[..., -1]
+        axes.imshow(pixels, cmap="gray", vmin=0, vmax=255, interpolation="nearest")
+        axes.set_axis_off()
+    return figure
+
+
+def decoded_against_true(comparison: Comparison, exhibits: Exhibits) -> Figure:
+    labels = list(exhibits.coverage)
+    figure, grid = _grid(len(exhibits.decoded), labels, 1.55)
+    for row, (name, pairs) in zip(grid, exhibits.decoded.items(), strict=True):
+        row[0].set_ylabel(name, fontweight="bold")
+        for axes, label in zip(row, labels, strict=True):
+            true, read = pairs[label.name]
+            if label.classes:
+                true, read = pairs[label.name] + np.random.default_rng(0).uniform(-0.2, 0.2, (2, len(true)))
+                axes.locator_params(integer=True)
+            low, high = exhibits.coverage[label].span
+            margin = 0.4 if label.classes else (high - low) / 20
+            axes.axline((low, low), slope=1, color=FAINT, linewidth=0.8, zorder=0)
+            axes.scatter(
+                true, read, s=4, color=colour(comparison, name), alpha=0.3, linewidths=0, rasterized=True
+            )
+            axes.set(xlim=(low - margin, high + margin), ylim=(low - margin, high + margin))
+            axes.tick_params(labelbottom=name == list(exhibits.decoded)[-1])
+    figure.supxlabel("true value (across) against decoded value (up)", fontsize=11)
+    return figure
+
+
+def label_coverage(exhibits: Exhibits) -> Figure:
+    figure, grid = _grid(1, list(exhibits.coverage), 1.6)
+    for axes, (label, coverage) in zip(grid[0], exhibits.coverage.items(), strict=True):
+        low, high = (-0.5, label.classes - 0.5) if label.classes else coverage.span
+        edges = np.linspace(low, high, len(coverage.counts) + 1)
+        axes.bar(
+            edges[:-1], coverage.counts, np.diff(edges), align="edge", color="#7fa8c9", edgecolor="white"
+        )
+        axes.set_xlabel(f"{coverage.covered:.0%} covered, {coverage.visible:.0%} visible", fontsize=9)
+        axes.locator_params(axis="x", integer=bool(label.classes))
+        axes.yaxis.set_major_formatter(EngFormatter(sep=""))
+    return figure
+
+
+def _grid(rows: int, labels: Sequence[Label], height: float) -> tuple[Figure, np.ndarray]:
+    """A column of panels for each label."""
+    figure = Figure(figsize=(max(_WIDTH, 1.8 * len(labels)), 0.6 + height * rows), layout="constrained")
+    grid = figure.subplots(rows, len(labels), squeeze=False)
+    for axes, label in zip(grid[0], labels, strict=True):
+        axes.set_title(label.name + (f"\n{label.unit}" if label.unit else "\n"), fontsize=11)
+    for axes in grid.flat:
+        axes.tick_params(labelsize=8)
+    return figure, grid

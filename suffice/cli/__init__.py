@@ -1,0 +1,1 @@
+"""The `suffice` command: parses arguments and prints."""

@@ -1,0 +1,189 @@
+"""The commands. Each reaches the library lazily, so that `--help` imports no JAX."""
+
+import json
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import suffice
+from suffice.cli.options import (
+    DataPath,
+    EnvName,
+    Force,
+    Json,
+    Out,
+    Plugins,
+    PolicyPath,
+    Seed,
+    Sets,
+    settings_from,
+    show,
+)
+from suffice.errors import SufficeError
+
+app = typer.Typer(
+    help="Does a representation keep enough of the state to act on, and if not, what did it lose?",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.command()
+def study(
+    source: Annotated[str, typer.Argument(metavar="NAME|FILE.toml", help="A preset, or a study file.")],
+    out: Out,
+    seeds: Annotated[str | None, typer.Option(metavar="0,1,2", help="In place of the study's own.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(help="Cells at a time; by default one for each core.")
+    ] = None,
+    force: Force = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Run a whole comparison; write results.csv and report.html."""
+    try:
+        chosen = None if seeds is None else [int(seed) for seed in seeds.replace(",", " ").split()]
+    except ValueError:
+        raise SufficeError(f"Cannot read --seeds '{seeds}'. Write whole numbers, such as 0,1,2.") from None
+    outcome = suffice.study(source, out, seeds=chosen, workers=workers, plugins=plugins or (), force=force)
+    show(outcome, as_json)
+    raise typer.Exit(1 if outcome.failures else 0)
+
+
+@app.command()
+def collect(
+    env: EnvName,
+    out: Out,
+    steps: Annotated[int, typer.Option(help="Transitions to collect.")] = 50_000,
+    policy: PolicyPath = None,
+    seed: Seed = 0,
+    force: Force = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Collect a fixed dataset, under uniform actions or a policy."""
+    actor = suffice.load_policy(policy) if policy else None
+    show(suffice.inspect(suffice.collect(env, steps, seed=seed, policy=actor, out=out, force=force)), as_json)
+
+
+@app.command()
+def inspect(data: DataPath, as_json: Json = False) -> None:
+    """Describe a dataset, and its coverage of each label."""
+    show(suffice.inspect(suffice.load(data)), as_json)
+
+
+@app.command()
+def train(
+    data: DataPath,
+    objective: Annotated[
+        str, typer.Option(help="A name, a reference, or a sum: 'forward + 0.5*inverse(k=3)'.")
+    ],
+    out: Out,
+    steps: Annotated[int | None, typer.Option(help="Gradient updates.")] = None,
+    sets: Sets = None,
+    seed: Seed = 0,
+    force: Force = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Train an encoder on a dataset, and freeze it."""
+    from suffice.storage import claim
+
+    claim(out, "encoder", force)
+    episodes, settings = suffice.load(data), settings_from(sets, steps)
+    suffice.objectives.Training(**settings)
+    encoder = suffice.train(objective, episodes, seed=seed, **settings)
+    encoder.save(out, force=force)
+    show(encoder.log, as_json)
+
+
+@app.command()
+def probe(
+    data: DataPath,
+    encoder: Annotated[Path | None, typer.Option(help="An encoder's folder.")] = None,
+    features: Annotated[Path | None, typer.Option(help="A .npy with a row for each observation.")] = None,
+    reference: Annotated[Path | None, typer.Option(help="A supervised encoder; else one is trained.")] = None,
+    seed: Seed = 0,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Show which labels an encoder keeps, and which it lost."""
+    from suffice.data.stored import load_features
+
+    if encoder and not features:
+        subject: Any = suffice.load_encoder(encoder)
+    elif features and not encoder:
+        subject = load_features(features)
+    else:
+        raise SufficeError("Give one of --encoder DIR and --features FILE.npy.")
+    ceiling = suffice.load_encoder(reference) if reference else True
+    show(suffice.probe(subject, suffice.load(data), seed=seed, reference=ceiling), as_json)
+
+
+@app.command()
+def control(
+    env: EnvName,
+    encoder: Annotated[
+        Path | None, typer.Option(help="An encoder's folder; else the agent sees the world.")
+    ] = None,
+    agent: Annotated[str, typer.Option(help="An agent: sac, or 'sac(discount=0.99)'.")] = "sac",
+    steps: Annotated[int | None, typer.Option(help="Steps in the world.")] = None,
+    episodes: Annotated[int, typer.Option(help="Fresh episodes behind the final return.")] = 500,
+    out: Annotated[Path | None, typer.Option(help="The folder to write the policy to.")] = None,
+    sets: Sets = None,
+    seed: Seed = 0,
+    force: Force = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Train an agent on a frozen encoder, and give its return."""
+    from suffice.registry import build
+    from suffice.storage import claim
+
+    if out:
+        claim(out, "policy", force)
+    frozen = suffice.load_encoder(encoder) if encoder else None
+    chosen = build("agent", agent).changed(**settings_from(sets, steps))
+    result = suffice.control(frozen, env, agent=chosen, seed=seed, episodes=episodes)
+    if out:
+        result.save(out, force=force)
+    show(result, as_json)
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder.")], as_json: Json = False
+) -> None:
+    """Write a study's results.csv and report.html again."""
+    show(suffice.report(folder), as_json)
+
+
+@app.command("list")
+def list_names(plugins: Plugins = None, as_json: Json = False) -> None:
+    """List the studies, worlds, objectives, networks and agents."""
+    from suffice import registry
+    from suffice.studies.presets import preset_files
+
+    names = {"studies": list(preset_files()), **{f"{kind}s": registry.names(kind) for kind in registry.KINDS}}
+    names["references"] = list(registry.REFERENCES)
+    lines = (f"{kind:<12}{', '.join(own)}" for kind, own in names.items())
+    print(json.dumps(names) if as_json else "\n".join(lines))
+
+
+@app.command()
+def play(
+    env: EnvName,
+    policy: PolicyPath = None,
+    episodes: Annotated[int | None, typer.Option(min=1, help="Stop after this many.")] = None,
+    fps: Annotated[int, typer.Option(min=1, help="Steps a second.")] = 20,
+    seed: Seed = 0,
+    plugins: Plugins = None,
+) -> None:
+    """Open a window: arrow keys and space, or watch a policy."""
+    actor = suffice.load_policy(policy) if policy else None
+    for number, total in enumerate(islice(suffice.envs.play(env, actor, seed=seed, fps=fps), episodes), 1):
+        print(f"episode {number}: return {total:.4g}", flush=True)

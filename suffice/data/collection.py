@@ -1,0 +1,70 @@
+"""Collecting a fixed dataset from a world."""
+
+import os
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+
+from suffice import progress, registry, seeds
+from suffice.data import stored
+from suffice.data.episodes import Episodes, concatenate
+from suffice.envs.base import Env
+from suffice.envs.driver import play_episodes
+from suffice.errors import SufficeError
+from suffice.policy import Policy, RandomPolicy
+
+_BYTES_AT_ONCE = 2**24
+
+
+def collect(
+    env: Env | str,
+    steps: int,
+    *,
+    seed: int = 0,
+    policy: Policy | None = None,
+    out: str | os.PathLike[str] | None = None,
+    force: bool = False,
+) -> Episodes:
+    """Exactly `steps` transitions, under uniform actions or `policy`. The last episode may be truncated.
+
+    With `out`, the data streams to that folder and comes back memory-mapped.
+    """
+    world: Env = registry.build("env", env)
+    if steps < 1:
+        raise SufficeError(f"A dataset needs at least 1 step; got steps={steps}.")
+    policy = RandomPolicy(world.spec.actions) if policy is None else policy
+    policy.check(world.spec)
+    parts = _parts(world, policy, steps, seed)
+    if out is None:
+        return concatenate(list(parts))
+    stored.write(parts, out, force=force)
+    return stored.load(out)
+
+
+def _parts(env: Env, policy: Policy, steps: int, seed: int) -> Iterator[Episodes]:
+    spec, key = env.spec, seeds.key(seed, "collection")
+    origin = {"env": registry.describe(env), "policy": type(policy).__name__, "seed": int(seed)}
+    at_once = int(np.clip(_BYTES_AT_ONCE // (spec.horizon * spec.observations.nbytes), 1, 256))
+    numbers, done = np.arange(at_once), 0
+    with progress.track("collecting", steps) as report:
+        while done < steps:
+            played = jax.device_get(play_episodes(env, policy, key, numbers))
+            before = np.cumsum(played.length) - played.length
+            lengths = np.clip(steps - done - before, 0, played.length).astype(np.int64)
+            kept = lengths > 0
+            is_row = (np.arange(spec.horizon + 1) <= lengths[:, None]) & kept[:, None]
+            is_step = is_row[:, 1:]
+            yield Episodes(
+                spec,
+                observations=played.observations[is_row],
+                labels=played.labels[is_row],
+                visible=played.visible[is_row],
+                actions=played.actions[is_step],
+                rewards=played.rewards[is_step].astype(np.float32),
+                lengths=lengths[kept],
+                terminated=(played.terminated & (lengths == played.length))[kept],
+                origin=origin,
+            )
+            numbers, done = numbers + at_once, done + int(lengths.sum())
+            report(done)

@@ -1,0 +1,55 @@
+"""Datasets on disk: one `.npy` for each array, and a manifest."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from suffice import storage
+from suffice.data.episodes import ARRAYS, Episodes
+from suffice.errors import SufficeError
+from suffice.spaces import Spec
+
+
+def write(parts: Iterable[Episodes], path: str | os.PathLike[str], *, force: bool = False) -> None:
+    """Store the parts as one dataset, holding only one of them in memory at a time."""
+    with storage.new_folder(Path(path), "dataset", force) as folder, ExitStack() as stack:
+        files = {name: stack.enter_context((folder / f"{name}.npy").open("wb")) for name in ARRAYS}
+        counts = dict.fromkeys(ARRAYS, 0)
+        for part in parts:
+            for name, file in files.items():
+                counts[name] = _append(file, getattr(part, name), counts[name])
+        storage.write_manifest(folder, "dataset", {"spec": part.spec.model_dump(), "origin": part.origin})
+
+
+def load(path: str | os.PathLike[str]) -> Episodes:
+    """Open a stored dataset. Its arrays are memory-mapped, read-only."""
+    folder = Path(path)
+    with storage.reading(folder, "dataset") as manifest:
+        arrays = {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in ARRAYS}
+        return Episodes(Spec(**manifest["spec"]), **arrays, origin=manifest["origin"])
+
+
+def load_features(path: Path) -> np.ndarray:
+    try:
+        return npy.open_memmap(path, mode="r")
+    except (OSError, ValueError) as error:
+        raise SufficeError(
+            f"Cannot read features from {path} ({error}). Save them with numpy.save."
+        ) from None
+
+
+def _append(file: BinaryIO, rows: np.ndarray, count: int) -> int:
+    """NumPy pads a header so that the first axis can grow without moving the data."""
+    rows, count = np.ascontiguousarray(rows), count + len(rows)
+    file.seek(0)
+    npy.write_array_header_1_0(
+        file, {**npy.header_data_from_array_1_0(rows), "shape": (count, *rows.shape[1:])}
+    )
+    file.seek(0, os.SEEK_END)
+    file.write(rows.data)
+    return count

@@ -1,0 +1,12 @@
+from .base import Encoder as Encoder
+from .networks import MLP as MLP
+from .networks import Convolutional as Convolutional
+from .networks import Dense as Dense
+from .networks import Network as Network
+from .networks import Patches as Patches
+from .neural import NeuralEncoder as NeuralEncoder
+from .offline import encode as encode
+from .online import EncodedEnv as EncodedEnv
+from .plain import Raw as Raw
+from .plain import Truth as Truth
+from .stored import load_encoder as load_encoder

@@ -1,0 +1,99 @@
+"""The networks under encoders. Each maps stacks of observations [batch, frames, ...] to [batch, features]."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+from pydantic import PositiveInt
+
+from suffice import registry
+from suffice.errors import SufficeError
+from suffice.settings import Settings
+from suffice.spaces import Observations
+
+
+class MLP(nn.Module):
+    hidden: tuple[int, ...]
+    outputs: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        for width in self.hidden:
+            x = nn.relu(nn.Dense(width)(x))
+        return nn.Dense(self.outputs)(x)
+
+
+class Network(Settings):
+    """Settings for a network, whose `layers` may create Flax modules inline, as under `nn.compact`."""
+
+    needs_images: ClassVar[bool] = False
+
+    @abstractmethod
+    def layers(self, x: Array) -> Array:
+        """From float32 [batch, ..., frames * last axis], with pixels in [0, 1], to [batch, features]."""
+
+    def __call__(self, stacks: Array) -> Array:
+        x = jnp.moveaxis(stacks, 1, -2).reshape(len(stacks), *stacks.shape[2:-1], -1)
+        return self.layers(x / jnp.float32(255) if x.dtype == jnp.uint8 else x)
+
+
+class Patches(Network):
+    """Three layers on non-overlapping patches: matrix products only, so it is fast on a CPU.
+
+    Beside the flattened map, the output holds the second layer's spatial mean. Without that, contrastive
+    objectives settle on positions and go blind to colour.
+    """
+
+    needs_images = True
+    channels: tuple[PositiveInt, PositiveInt, PositiveInt] = (16, 32, 32)
+    width: PositiveInt = 128
+
+    def layers(self, x: Array) -> Array:
+        batch, height, width, channels = x.shape
+        x = jnp.pad(x, ((0, 0), (0, -height % 16), (0, -width % 16), (0, 0)))
+        # One transposition nests 4x4 patches in 2x2 blocks of 2x2 blocks; each layer is then a reshape.
+        x = x.reshape(batch, x.shape[1] // 16, 2, 2, 4, x.shape[2] // 16, 2, 2, 4 * channels)
+        x = x.transpose(0, 1, 5, 2, 6, 3, 7, 4, 8).reshape(-1, 16 * channels)
+        first, second, third = self.channels
+        x = nn.relu(nn.Dense(first)(x))
+        x = nn.relu(nn.Dense(second)(x.reshape(-1, 4 * first)))
+        what = nn.LayerNorm()(10 * x.reshape(batch, -1, second).mean(1))
+        x = nn.relu(nn.Dense(third)(x.reshape(-1, 4 * second)))
+        where = nn.relu(nn.LayerNorm()(nn.Dense(self.width)(x.reshape(batch, -1))))
+        return jnp.concatenate([where, what], -1)
+
+
+class Convolutional(Network):
+    """The three-layer network that is usual for Atari, with padding so that any image size fits."""
+
+    needs_images = True
+    width: PositiveInt = 256
+
+    def layers(self, x: Array) -> Array:
+        for channels, side, stride in ((32, 8, 4), (64, 4, 2), (64, 3, 1)):
+            x = nn.relu(nn.Conv(channels, (side, side), stride)(x))
+        return nn.relu(nn.LayerNorm()(nn.Dense(self.width)(x.reshape(len(x), -1))))
+
+
+class Dense(Network):
+    """A perceptron on the flattened observation."""
+
+    hidden: tuple[PositiveInt, ...] = (128,)
+    width: PositiveInt = 128
+
+    def layers(self, x: Array) -> Array:
+        return nn.relu(MLP(self.hidden, self.width)(x.reshape(len(x), -1)))
+
+
+def network_for(observations: Observations, chosen: Network | None) -> Network:
+    """The chosen network if it fits; by default, `Patches` for images and `Dense` for the rest."""
+    if chosen is None:
+        return Patches() if observations.is_image else Dense()
+    if chosen.needs_images and not observations.is_image:
+        raise SufficeError(
+            f"The network '{registry.name_of(chosen)}' reads uint8 [height, width, channels] images, but the "
+            f"observations are {observations}. Use network=dense."
+        )
+    return chosen

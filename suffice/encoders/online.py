@@ -1,0 +1,71 @@
+"""An encoder in the loop: round a world it makes a world, and in front of a policy it makes a policy."""
+
+from typing import Any
+
+import jax
+from flax import struct
+from jax import Array
+
+from suffice.encoders.base import Encoder
+from suffice.encoders.plain import Truth
+from suffice.envs.base import Env, stack_labels
+from suffice.policy import Policy, TimeStep, no_action
+from suffice.spaces import Spec
+
+
+class EncodedEnv(struct.PyTreeNode):
+    """`env`, with z as its observation."""
+
+    env: Env
+    encoder: Encoder
+
+    @property
+    def spec(self) -> Spec:
+        return _encoded_spec(self.encoder, self.env.spec)
+
+    def reset(self, key: Array) -> tuple[tuple[Any, Any], TimeStep]:
+        env_key, encoder_key = jax.random.split(key)
+        state, timestep = self.env.reset(env_key)
+        action = no_action(self.spec.actions)
+        carry, timestep = _encode(self.encoder, self.encoder.start(), timestep, action, encoder_key)
+        return (state, carry), timestep
+
+    def step(self, state: tuple[Any, Any], action: Array, key: Array) -> tuple[tuple[Any, Any], TimeStep]:
+        env_key, encoder_key = jax.random.split(key)
+        inner, timestep = self.env.step(state[0], action, env_key)
+        carry, timestep = _encode(self.encoder, state[1], timestep, action, encoder_key)
+        return (inner, carry), timestep
+
+
+class EncodedPolicy(struct.PyTreeNode):
+    """A policy that was learned on z, acting in the world itself."""
+
+    encoder: Encoder
+    policy: Policy
+    spec: Spec = struct.field(pytree_node=False)
+
+    def start(self) -> tuple[Any, Any, Array]:
+        return self.encoder.start(), self.policy.start(), no_action(self.spec.actions)
+
+    def act(self, carry: tuple[Any, Any, Array], timestep: TimeStep, key: Array) -> tuple[Any, Array]:
+        encoder_carry, policy_carry, action = carry
+        encoder_key, policy_key = jax.random.split(key)
+        encoder_carry, timestep = _encode(self.encoder, encoder_carry, timestep, action, encoder_key)
+        policy_carry, action = self.policy.act(policy_carry, timestep, policy_key)
+        return (encoder_carry, policy_carry, action), action
+
+    def check(self, spec: Spec) -> None:
+        self.encoder.check(spec)
+        self.policy.check(_encoded_spec(self.encoder, spec))
+
+
+def _encoded_spec(encoder: Encoder, spec: Spec) -> Spec:
+    return spec.model_copy(update={"observations": encoder.features})
+
+
+def _encode(
+    encoder: Encoder, carry: Any, timestep: TimeStep, action: Array, key: Array
+) -> tuple[Any, TimeStep]:
+    seen = stack_labels(encoder.spec, timestep)[0] if isinstance(encoder, Truth) else timestep.observation
+    carry, z = encoder.step(carry, seen, action, timestep.reward, key)
+    return carry, timestep._replace(observation=z)

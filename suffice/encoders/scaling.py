@@ -1,0 +1,34 @@
+"""Standardising columns, so that no result depends on the units or the offset of its inputs."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from suffice.errors import SufficeError
+
+Scaling = dict[str, Any]
+"""`centre` and `gain`, each shaped as one row."""
+
+_VALUES_AT_ONCE = 2**22
+
+
+def fit_scaling(values: np.ndarray, rows: np.ndarray) -> Scaling:
+    """Zero mean and unit variance over `rows`, read in chunks. A constant column gets the smallest gain."""
+    chunks = np.array_split(rows, -(-len(rows) * values[0].size // _VALUES_AT_ONCE))
+    centre = sum(values[chunk].sum(0, dtype=np.float64) for chunk in chunks) / len(rows)
+    if not np.isfinite(centre).all():
+        raise SufficeError("The observations or features hold NaN or infinite values. Remove or fill them.")
+    spread = np.sqrt(sum(((values[chunk] - centre) ** 2).sum(0) for chunk in chunks) / len(rows))
+    # Variation at the level of float32 rounding is not information.
+    varies = spread > 2e-7 * np.abs(centre)
+    gain = 1 / np.where(varies, spread, spread[varies].max() if varies.any() else 1)
+    return {"centre": np.asarray(centre, np.float32), "gain": gain.astype(np.float32)}
+
+
+def scaled(scaling: Scaling | None, x: Array) -> Array:
+    """Standardise rows, with any leading axes. Without a scaling they are unchanged."""
+    if scaling is None:
+        return x
+    return (x - jnp.broadcast_to(scaling["centre"], x.shape)) * jnp.broadcast_to(scaling["gain"], x.shape)

@@ -1,0 +1,5 @@
+"""Worlds as pure JAX functions, and the driver that steps them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

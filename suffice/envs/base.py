@@ -1,0 +1,60 @@
+"""The Env contract."""
+
+from abc import abstractmethod
+from collections.abc import Set
+from typing import Any, Protocol, runtime_checkable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from suffice.policy import TimeStep
+from suffice.settings import Settings
+from suffice.spaces import Spec
+
+
+class Env(Protocol):
+    """One instance of a world, as a pytree with pure methods and no auto-reset. Callers `vmap`."""
+
+    @property
+    def spec(self) -> Spec: ...
+
+    def reset(self, key: Array) -> tuple[Any, TimeStep]: ...
+
+    def step(self, state: Any, action: Array, key: Array) -> tuple[Any, TimeStep]: ...
+
+
+@runtime_checkable
+class Playable(Env, Protocol):
+    """A world that `suffice play` can show."""
+
+    def picture(self, state: Any) -> Array:
+        """uint8 [height, width, 3]."""
+
+    def keyboard(self, keys: Set[str]) -> Array:
+        """The action for the keys that are down, of "left", "right", "up", "down" and "space"."""
+
+
+class World(Settings):
+    """Base for an Env that its settings define fully. Subclasses are pytrees with no leaves."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        jax.tree_util.register_static(cls)
+
+    @property
+    @abstractmethod
+    def spec(self) -> Spec: ...
+
+    @abstractmethod
+    def reset(self, key: Array) -> tuple[Any, TimeStep]: ...
+
+    @abstractmethod
+    def step(self, state: Any, action: Array, key: Array) -> tuple[Any, TimeStep]: ...
+
+
+def stack_labels(spec: Spec, timestep: TimeStep) -> tuple[Array, Array]:
+    """One timestep's labels (float32) and their visibility, each [labels] in the order of the spec."""
+    names = [label.name for label in spec.labels]
+    values = jnp.array([timestep.labels[name] for name in names], jnp.float32)
+    return values, jnp.array([timestep.visible.get(name, True) for name in names], bool)

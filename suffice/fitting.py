@@ -1,0 +1,121 @@
+"""The one gradient loop over host batches, shared by the trainer and the probes."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from suffice import seeds
+from suffice.errors import DivergedError
+
+Params = Any
+Metrics = dict[str, Array]
+
+_ADAM = optax.scale_by_adam()
+_WARM_UP = 0.02
+
+
+class Loss(Protocol):
+    """Hashable: equal losses share one compilation. `progress` runs from 0 to 1."""
+
+    def __call__(
+        self, params: Params, average: Params, batch: Any, key: Array, progress: Array, /
+    ) -> tuple[Array, Metrics]: ...
+
+
+class Checkpoint(NamedTuple):
+    step: int
+    params: Params
+    average: Params
+    """The moving average of the parameters, or None if no `average_rate` was given."""
+    loss: float
+    """The mean since the previous checkpoint."""
+
+
+def fit(
+    loss: Loss,
+    params: Params,
+    sample: Callable[[np.random.Generator], Any],
+    *,
+    steps: int,
+    learning_rate: float,
+    seed: int,
+    checkpoints: int,
+    average_rate: float | None = None,
+) -> Iterator[Checkpoint]:
+    """Minimise with Adam under a cosine schedule, yielding evenly spaced checkpoints.
+
+    Steps are compiled one at a time: on a CPU, a convolution's gradient inside `lax.scan` is many times
+    slower than outside it.
+    """
+    key = seeds.key(seed, "gradient noise")
+    average, moments = None if average_rate is None else params, _start(params)
+    done = 0
+    for stop in evenly_spaced(steps, checkpoints):
+        log: list[Metrics] = []
+        for step in range(done, stop):
+            batch = sample(seeds.generator(seed, "batches", step))
+            params, average, moments, metrics = _step(
+                loss, params, average, moments, batch, key, step, steps, learning_rate, average_rate
+            )
+            # Two steps in flight keep the device busy, without queueing batches in memory.
+            jax.block_until_ready(log[-1:])
+            log.append(metrics)
+        series = {name: np.array([np.asarray(entry[name]) for entry in log]) for name in log[0]}
+        require_finite(series, np.arange(done, stop) + 1, seed)
+        done = stop
+        yield Checkpoint(stop, params, average, float(series["loss"].mean()))
+
+
+def evenly_spaced(total: int, count: int) -> list[int]:
+    """At most `count` distinct stops, the last of them `total`."""
+    return sorted({-(-total * part // count) for part in range(1, count + 1)})
+
+
+def require_finite(series: Mapping[str, np.ndarray], steps: np.ndarray, seed: int) -> None:
+    """Raise for the earliest non-finite figure, naming a term of the loss before the total."""
+    faults = [
+        (int(steps[~np.isfinite(values)][0]), name == "loss", not name.endswith("loss"), name)
+        for name, values in series.items()
+        if not np.isfinite(values).all()
+    ]
+    if faults:
+        step, *_, name = min(faults)
+        raise DivergedError(name, step, seed)
+
+
+def masked_mean(values: Array, mask: Array) -> Array:
+    return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(), 1)
+
+
+_start = jax.jit(_ADAM.init)
+
+
+@partial(jax.jit, static_argnames="loss", donate_argnames="moments")
+def _step(
+    loss: Loss,
+    params: Params,
+    average: Params,
+    moments: optax.OptState,
+    batch: Any,
+    key: Array,
+    step: Array,
+    steps: Array,
+    learning_rate: Array,
+    average_rate: Array | None,
+) -> tuple[Params, Params, optax.OptState, Metrics]:
+    progress = (step + 0.5) / steps
+    (value, metrics), gradient = jax.value_and_grad(loss, has_aux=True)(
+        params, average, batch, jax.random.fold_in(key, step), progress
+    )
+    direction, moments = _ADAM.update(gradient, moments)
+    rate = learning_rate * jnp.minimum(progress / _WARM_UP, 1) * (1 + jnp.cos(jnp.pi * progress)) / 2
+    params = jax.tree.map(lambda weights, change: weights - rate * change, params, direction)
+    if average_rate is not None:
+        average = optax.incremental_update(params, average, average_rate)
+    return params, average, moments, {**metrics, "loss": value}

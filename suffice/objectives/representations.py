@@ -1,0 +1,72 @@
+"""From an objective, or the name of one of the four references, to a frozen encoder."""
+
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+from suffice import registry
+from suffice.data.episodes import Episodes
+from suffice.encoders.base import Encoder
+from suffice.encoders.neural import NeuralEncoder, Record, untrained
+from suffice.encoders.plain import Raw, Truth
+from suffice.errors import unknown
+from suffice.objectives.base import Objective, parse_objective
+from suffice.objectives.supervised import Supervised, labels_as_actions
+from suffice.objectives.trainer import Training, optimise
+from suffice.results import Results
+
+PLAIN = {"truth": Truth, "raw": Raw}
+
+
+def train(
+    objective: Objective | str,
+    data: Episodes,
+    *,
+    seed: int = 0,
+    start: NeuralEncoder | None = None,
+    frozen: Collection[str] = (),
+    **settings: Any,
+) -> Encoder:
+    """Train an encoder on the dataset's training split, and freeze it.
+
+    `objective` may be text, such as "forward + 0.5*inverse(k=3)", or a reference: "truth", "supervised",
+    "random" or "raw". `settings` are the fields of `Training`. `start` is an encoder to go on from (with its
+    heads, under the same objective), and `frozen` names the parts to hold still: "encoder", "heads".
+    """
+    training = Training(**settings)
+    chosen = resolve(objective)
+    if isinstance(chosen, Objective):
+        encoder = optimise(chosen, data, training, seed, start, frozen)
+    elif chosen == "supervised":
+        # As the ceiling of what can be seen, it pays no price for information.
+        free = training.model_copy(update={"bottleneck": 0.0})
+        encoder = optimise(
+            Supervised(labels=data.spec.labels), labels_as_actions(data), free, seed, start, frozen
+        )
+        encoder = encoder.replace(spec=data.spec)
+        assert encoder.record
+        encoder.record.origin["data"] = data.fingerprint
+    elif chosen == "random":
+        origin = {"settings": training.model_dump(mode="json"), "seed": int(seed)}
+        return untrained(data, training, seed).replace(record=Record("random", origin, {}, Results(())))
+    else:
+        plain = PLAIN[chosen](data.spec)
+        plain.check(data.spec)
+        return plain
+    if encoder.log.final("active_dimensions") < 0.5:
+        warnings.warn(
+            f"The {encoder.name} encoder collapsed: on held-out episodes z does not depend on the "
+            "observation. Lower bottleneck or learning_rate, or raise steps.",
+            stacklevel=2,
+        )
+    return encoder
+
+
+def resolve(objective: Objective | str, also: Collection[str] = ()) -> Objective | str:
+    """An objective, or the name of a reference or of one of `also`."""
+    others = (*registry.REFERENCES, *also)
+    if not isinstance(objective, str) or objective in others:
+        return objective
+    if objective.replace("-", "_").isidentifier() and objective not in registry.names("objective"):
+        raise unknown("objective", objective, (*registry.names("objective"), *others))
+    return parse_objective(objective)

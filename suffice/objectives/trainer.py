@@ -1,0 +1,186 @@
+"""The one trainer: any objective and a dataset in, a frozen encoder out."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from suffice import progress, registry, seeds
+from suffice.data.episodes import Episodes
+from suffice.data.windows import Window, WindowSampler
+from suffice.encoders.neural import Architecture, NeuralEncoder, Record, information_cost, untrained
+from suffice.errors import SufficeError, unknown
+from suffice.fitting import Checkpoint, Metrics, Params, fit, masked_mean, require_finite
+from suffice.objectives.base import Objective, Sum
+from suffice.results import Results, Row, measured
+from suffice.spaces import Spec
+
+_CHECKPOINTS, _HELD_OUT_BATCHES = 20, 4
+_RAMP = (0.2, 0.6)
+_PARTS = ("encoder", "heads")
+
+
+class Training(Architecture):
+    steps: PositiveInt = 1500
+    batch: int = Field(default=128, ge=2)
+    learning_rate: PositiveFloat = 2e-3
+    bottleneck: NonNegativeFloat = 0.01
+    """The price of a nat of I(Z; S), ramped in from 20% to 60% of training. At 0, z has no noise."""
+    target_rate: float = Field(default=0.01, gt=0, le=1)
+    """How fast the moving average follows, for objectives that use one."""
+
+
+class _Heads(nn.Module):
+    objective: Sum
+    spec: Spec
+    latent: int
+
+    def setup(self) -> None:
+        self.term = self.objective.heads(self.spec, self.latent)
+
+    def __call__(self, *arguments: Any) -> tuple[Array, Metrics]:
+        return self.objective.loss(self.term, *arguments)
+
+
+@dataclass(frozen=True)
+class _Loss:
+    """The objective on one encoding of the window, plus the bottleneck."""
+
+    heads: _Heads
+    frozen: frozenset[str]
+
+    def __call__(
+        self,
+        params: Params,
+        average: Params,
+        batch: tuple[Window, NeuralEncoder, Array],
+        key: Array,
+        done: Array,
+    ) -> tuple[Array, Metrics]:
+        window, encoder, price = batch
+        params = {
+            part: jax.lax.stop_gradient(own) if part in self.frozen else own for part, own in params.items()
+        }
+        noise_key, target_key, loss_key = jax.random.split(key, 3)
+        inputs = window.history, window.observations
+        z, mean, log_sd = encoder.replace(params=params["encoder"]).sequences(*inputs, noise_key)
+        target = (
+            encoder.replace(params=average["encoder"]).sequences(*inputs, target_key)[0] if average else z
+        )
+        result: Any = self.heads.apply(
+            {"params": params["heads"]}, z, jax.lax.stop_gradient(target), window, loss_key, done
+        )
+        loss, metrics = result
+        metrics["active_dimensions"] = _active_dimensions(mean[:, 0], log_sd[0, 0] if encoder.noisy else None)
+        if encoder.noisy:
+            real = jnp.pad(window.mask, ((0, 0), (1, 0)), constant_values=True)
+            metrics["bottleneck_kl"] = masked_mean(information_cost(mean, log_sd), real)
+            loss += (
+                price * jnp.interp(done, jnp.array(_RAMP), jnp.array([0.0, 1.0])) * metrics["bottleneck_kl"]
+            )
+        return loss, metrics
+
+
+def optimise(
+    objective: Objective,
+    data: Episodes,
+    settings: Training,
+    seed: int,
+    start: NeuralEncoder | None = None,
+    frozen: Collection[str] = (),
+) -> NeuralEncoder:
+    """Train on the training split, logging figures on the validation split. See `suffice.train`."""
+    total = objective.as_sum()
+    encoder = _starting_point(data, settings, seed, start, frozen)
+    sizes = {"steps": total.window, "batch": settings.batch, "history": encoder.frames - 1}
+    sample, held_out = (WindowSampler(data, split, **sizes) for split in ("train", "validation"))
+    windows = [held_out(seeds.generator(seed, "held out", index)) for index in range(_HELD_OUT_BATCHES)]
+    origin = {"objective": registry.describe(total)["terms"], "settings": settings.model_dump(mode="json")}
+
+    loss = _Loss(_Heads(total, data.spec, encoder.latent), frozenset(frozen))
+    if start and start.record and start.record.origin.get("objective") == origin["objective"]:
+        heads = start.record.heads
+    else:
+        heads = _initial_heads(loss.heads, windows[0], seeds.key(seed, "head weights"))
+    shell = encoder.replace(params=None, scaling=jax.device_put(encoder.scaling))
+    checkpoints = fit(
+        loss,
+        {"encoder": encoder.params, "heads": heads},
+        lambda random: (sample(random), shell, settings.bottleneck),
+        steps=settings.steps,
+        learning_rate=settings.learning_rate,
+        seed=seed,
+        checkpoints=_CHECKPOINTS,
+        average_rate=settings.target_rate if any(term.uses_target for _, term in total.terms) else None,
+    )
+    rows: list[Row] = []
+    with progress.track(f"training {total.name}", settings.steps) as report:
+        for checkpoint in checkpoints:
+            figures = _held_out_figures(
+                loss, checkpoint, [(w, shell, settings.bottleneck) for w in windows], seed
+            )
+            latest = [_row(name, value, checkpoint.step) for name, value in figures.items()]
+            rows += [measured("training_loss", checkpoint.loss, step=checkpoint.step), *latest]
+            report(checkpoint.step, f"loss {checkpoint.loss:.3f}, held out {figures['loss']:.3f}")
+    rows += [replace(row, step=None) for row in latest]
+
+    log = Results(tuple(replace(row, representation=total.name, seed=seed) for row in rows))
+    origin |= {"seed": int(seed), "data": data.fingerprint}
+    params = jax.device_get(checkpoint.params)
+    return encoder.replace(params=params["encoder"], record=Record(total.name, origin, params["heads"], log))
+
+
+def _starting_point(
+    data: Episodes, settings: Training, seed: int, start: NeuralEncoder | None, frozen: Collection[str]
+) -> NeuralEncoder:
+    for part in frozen:
+        if part not in _PARTS:
+            raise unknown("part to freeze", part, _PARTS)
+    if start is None:
+        return untrained(data, settings, seed).replace(noisy=settings.bottleneck > 0)
+    start.check(data.spec)
+    if fixed := settings.model_fields_set & Architecture.model_fields.keys():
+        raise SufficeError(f"A warm start keeps its architecture. Leave out {', '.join(sorted(fixed))}.")
+    return start.bare().replace(noisy=start.noisy if "encoder" in frozen else settings.bottleneck > 0)
+
+
+def _active_dimensions(means: Array, log_sd: Array | None) -> Array:
+    """The collapse check: how many dimensions move with the input by more than a third of their noise."""
+    floor = 1e-4 * jnp.abs(means).mean(0) if log_sd is None else jnp.exp(log_sd) / 3
+    return (means.std(0) > floor).sum().astype(jnp.float32)
+
+
+def _held_out_figures(loss: _Loss, at: Checkpoint, batches: list[Any], seed: int) -> dict[str, float]:
+    results = [
+        jax.device_get(
+            _evaluate(loss, at.params, at.average, batch, seeds.key(seed, f"held out {index}"), 1.0)
+        )
+        for index, batch in enumerate(batches)
+    ]
+    figures = {name: np.mean([result[name] for result in results], keepdims=True) for name in results[0]}
+    require_finite(figures, np.array([at.step]), seed)
+    return {name: value.item() for name, value in figures.items()}
+
+
+def _row(name: str, value: float, step: int) -> Row:
+    term, _, figure = name.rpartition("/")
+    unit = "nats" if figure.startswith(("information", "bottleneck")) else ""
+    return measured("held_out_loss" if figure == "loss" else figure, value, step=step, target=term, unit=unit)
+
+
+@jax.jit(static_argnames="loss")
+def _evaluate(loss: _Loss, *arguments: Any) -> Metrics:
+    value, metrics = loss(*arguments)
+    return {**metrics, "loss": value}
+
+
+@jax.jit(static_argnames="heads")
+def _initial_heads(heads: _Heads, window: Window, key: Array) -> Params:
+    z = jnp.zeros((*window.observations.shape[:2], heads.latent))
+    return heads.init(key, z, z, window, key, jnp.float32(0)).get("params", {})

@@ -1,0 +1,85 @@
+"""What a world says at each step, and the Policy contract that answers it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from suffice.errors import SufficeError
+from suffice.spaces import Actions, Discrete, Spec
+
+
+class TimeStep(NamedTuple):
+    """Observation t, with the reward and the ending caused by action t - 1 (zero and False at a reset)."""
+
+    observation: Array
+    reward: Array
+    terminated: Array
+    truncated: Array
+    labels: dict[str, Array]
+    visible: dict[str, Array]
+    """Whether each label can be seen now. A label that is left out always can."""
+
+    @property
+    def ended(self) -> Array:
+        return self.terminated | self.truncated
+
+
+class Policy(Protocol):
+    """A pytree that acts in one instance of a world, with any memory in its carry."""
+
+    def start(self) -> Any: ...
+
+    def act(self, carry: Any, timestep: TimeStep, key: Array) -> tuple[Any, Array]: ...
+
+    def check(self, spec: Spec) -> None:
+        """Raise `SufficeError` if this policy cannot act in such a world."""
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class RandomPolicy:
+    """Uniform actions."""
+
+    actions: Actions
+
+    def start(self) -> tuple[()]:
+        return ()
+
+    def act(self, carry: tuple[()], timestep: TimeStep, key: Array) -> tuple[tuple[()], Array]:
+        if isinstance(self.actions, Discrete):
+            return carry, jax.random.randint(key, (), 0, self.actions.count)
+        return carry, from_unit(self.actions, jax.random.uniform(key, (self.actions.size,), minval=-1))
+
+    def check(self, spec: Spec) -> None:
+        check_actions(self.actions, spec)
+
+
+def check_actions(actions: Actions, spec: Spec) -> None:
+    if actions != spec.actions:
+        raise SufficeError(
+            f"The policy takes {actions}, but this world has {spec.actions}. Use the world it was made for."
+        )
+
+
+def no_action(actions: Actions) -> Array:
+    """Stands for the action before the first observation. Its features are all zero."""
+    return jnp.int32(-1) if isinstance(actions, Discrete) else from_unit(actions, jnp.zeros(actions.size))
+
+
+def action_features(actions: Actions, action: Array) -> Array:
+    """Actions as networks read them, [..., size]: one-hot, or scaled to [-1, 1]."""
+    if isinstance(actions, Discrete):
+        return jax.nn.one_hot(action, actions.count)
+    low, high = (jnp.broadcast_to(jnp.array(corner), action.shape) for corner in (actions.low, actions.high))
+    return 2 * (action - low) / (high - low) - 1
+
+
+def from_unit(actions: Actions, action: Array) -> Array:
+    """One continuous action from [-1, 1] into the world's units. A discrete action is unchanged."""
+    if isinstance(actions, Discrete):
+        return action
+    low, high = jnp.array(actions.low), jnp.array(actions.high)
+    return low + (action + 1) / 2 * (high - low)

@@ -1,0 +1,120 @@
+"""Names for worlds, networks, objectives and agents. Entries are strings, so listing imports nothing."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BeforeValidator, PlainSerializer
+
+from suffice.errors import SufficeError, unknown
+from suffice.settings import Settings, parse_call
+
+T = TypeVar("T", bound=Callable[..., Any])
+
+_entries: dict[str, dict[str, str | Callable[..., Any]]] = {
+    "env": {
+        "catcher": "suffice.envs.catcher:Catcher",
+        "catcher-distractors": "suffice.envs.catcher:with_distractors",
+        "catcher-grip": "suffice.envs.catcher:with_gripper",
+        "pendulum": "suffice.envs.pendulum:Pendulum",
+    },
+    "network": {
+        "patches": "suffice.encoders.networks:Patches",
+        "convolutional": "suffice.encoders.networks:Convolutional",
+        "dense": "suffice.encoders.networks:Dense",
+    },
+    "objective": {
+        "forward": "suffice.objectives.forward:Forward",
+        "inverse": "suffice.objectives.inverse:Inverse",
+        "state": "suffice.objectives.state:State",
+    },
+    "agent": {"sac": "suffice.rl.sac:SAC"},
+}
+KINDS = tuple(_entries)
+REFERENCES = ("truth", "supervised", "random", "raw")
+
+
+def names(kind: str) -> list[str]:
+    if kind not in _entries:
+        raise unknown("kind", kind, _entries)
+    return list(_entries[kind])
+
+
+def register(kind: str, name: str) -> Callable[[T], T]:
+    """Decorate a class to give it a name for the command line, study files and stored encoders."""
+
+    def add(factory: T) -> T:
+        if name in REFERENCES or (
+            name in names(kind) and _address(_entries[kind][name]) != _address(factory)
+        ):
+            raise SufficeError(f"The {kind} name '{name}' is taken. Register yours under another name.")
+        _entries[kind][name] = factory
+        return factory
+
+    return add
+
+
+def build(kind: str, given: Any) -> Any:
+    """Make a part from `"name(key=value)"` or `{"name": ..., key: value}`. A made part passes through."""
+    if isinstance(given, str):
+        name, settings = parse_call(given)
+    elif isinstance(given, Mapping):
+        settings = dict(given)
+        name = str(settings.pop("name", ""))
+    else:
+        return given
+    if name not in names(kind):
+        raise unknown(kind, name, names(kind))
+    entry = _entries[kind][name]
+    if isinstance(entry, str):
+        module, attribute = entry.split(":")
+        return getattr(importlib.import_module(module), attribute)(**settings)
+    return entry(**settings)
+
+
+def name_of(part: object) -> str:
+    """The name that a part's class is registered under, or else the class's own name."""
+    address = _address(type(part))
+    found = (name for kind in _entries.values() for name, entry in kind.items() if _address(entry) == address)
+    return next(found, type(part).__name__)
+
+
+def describe(part: object) -> dict[str, Any]:
+    """The table that `build` turns back into this part, defaults included."""
+    settings = part.model_dump(mode="json") if isinstance(part, Settings) else {}
+    return {"name": name_of(part), **settings}
+
+
+def describe_for_loading(kind: str, part: object) -> dict[str, Any]:
+    """As `describe`, but refuses a part that could not be built again. Loading never imports by address."""
+    if name_of(part) not in names(kind):
+        raise SufficeError(
+            f"The {kind} {name_of(part)} has no name, so it could not be loaded again. "
+            f'Decorate its class with @suffice.register("{kind}", "a-name").'
+        )
+    return describe(part)
+
+
+def named(kind: str) -> BeforeValidator:
+    """Annotation for a settings field that holds a part, which may be given by name."""
+    return BeforeValidator(lambda given: build(kind, given))
+
+
+DESCRIBED = PlainSerializer(describe, when_used="unless-none")
+"""Annotation that dumps a part whole. Pydantic alone would drop a subclass's fields."""
+
+
+def load_plugin(path: Path) -> None:
+    """Run a user's Python file, so that its `register` calls take effect."""
+    spec = importlib.util.spec_from_file_location(f"suffice_plugin_{path.stem}", path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise SufficeError(f"No plug-in at {path}. Give the path of a .py file.")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+
+
+def _address(entry: str | Callable[..., Any]) -> str:
+    return entry if isinstance(entry, str) else f"{entry.__module__}:{entry.__qualname__}"

@@ -1,0 +1,82 @@
+"""The one tidy table that every result converts to, and its plain-text form."""
+
+import io
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    env: str = ""
+    representation: str = ""
+    agent: str = ""
+    seed: int | None = None
+    step: int | None = None
+    """Empty for a final figure."""
+    metric: str
+    target: str = ""
+    value: float | None
+    """Empty unless `status` is "ok"."""
+    unit: str = ""
+    status: str = "ok"
+
+
+def measured(metric: str, value: float, **columns: Any) -> Row:
+    """A row for a figure that may be undefined (NaN), such as the R² of a constant label."""
+    if math.isnan(value):
+        return Row(metric=metric, value=None, status="undefined", **columns)
+    return Row(metric=metric, value=float(value), **columns)
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    """Base of result records: they print as a table and convert to a pandas frame."""
+
+    rows: tuple[Row, ...]
+
+    def final(self, metric: str, target: str = "") -> float:
+        """The one final figure with this metric and target; NaN if it is undefined."""
+        found = [row for row in self.rows if (row.metric, row.target, row.step) == (metric, target, None)]
+        if len(found) != 1:
+            raise KeyError(f"{len(found)} final rows have metric '{metric}' and target '{target}'")
+        return math.nan if found[0].value is None else found[0].value
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        frame = pd.DataFrame(map(asdict, self.rows), columns=[field.name for field in fields(Row)])
+        return frame.astype({"seed": "Int64", "step": "Int64", "value": float})
+
+    def to_json(self) -> dict[str, Any]:
+        return {"rows": [asdict(row) for row in self.rows]}
+
+    def __repr__(self) -> str:
+        finals = (row for row in self.rows if row.step is None)
+        cells = [(row.metric, row.target, number(row.value), row.unit) for row in finals]
+        return text_table(("metric", "target", "value", "unit"), cells)
+
+
+def number(value: float | None) -> str:
+    """Two decimals, and never "-0.00"; a dash for a figure that does not exist."""
+    return "-" if value is None or math.isnan(value) else f"{value:z.2f}"
+
+
+def text_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for title in header:
+        table.add_column(Text(title))
+    for row in rows:
+        table.add_row(*map(Text, row))
+    text = io.StringIO()
+    Console(file=text, width=1000, color_system=None, force_jupyter=False).print(table)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines()) + "\n"

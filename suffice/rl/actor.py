@@ -1,0 +1,87 @@
+"""SAC's policy: a categorical or a squashed Gaussian on standardised features, or on a torso's."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from suffice.encoders.networks import MLP, Network
+from suffice.encoders.scaling import Scaling, scaled
+from suffice.errors import SufficeError
+from suffice.fitting import Params
+from suffice.policy import TimeStep, check_actions, from_unit
+from suffice.spaces import Discrete, Spec
+
+_LOG_SD_RANGE = (-5.0, 2.0)
+
+
+class Torso(nn.Module):
+    """What the actor and the critics read: a network on pixels, or the observation as it is."""
+
+    network: Network | None
+    latent: int = 32
+
+    @nn.compact
+    def __call__(self, observations: Array) -> Array:
+        if self.network is None:
+            return observations.reshape(len(observations), -1)
+        return nn.LayerNorm()(nn.Dense(self.latent)(self.network(observations[:, None])))
+
+
+class Actor(struct.PyTreeNode):
+    params: Params
+    torso: Params
+    scaling: Scaling | None
+    spec: Spec = struct.field(pytree_node=False)
+    network: Network | None = struct.field(pytree_node=False)
+    hidden: tuple[int, ...] = struct.field(pytree_node=False)
+    greedy: bool = struct.field(pytree_node=False, default=False)
+
+    @property
+    def head(self) -> MLP:
+        return MLP(
+            self.hidden, self.spec.actions.size * (1 if isinstance(self.spec.actions, Discrete) else 2)
+        )
+
+    def features(self, observations: Array) -> Any:
+        return Torso(self.network).apply({"params": self.torso}, scaled(self.scaling, observations))
+
+    def outputs(self, features: Array) -> Any:
+        """Logits, or the means and then the raw log sds."""
+        return self.head.apply({"params": self.params}, features)
+
+    def start(self) -> tuple[()]:
+        return ()
+
+    def act(self, carry: tuple[()], timestep: TimeStep, key: Array) -> tuple[tuple[()], Array]:
+        actions, outputs = self.spec.actions, self.outputs(self.features(timestep.observation[None]))[0]
+        if isinstance(actions, Discrete):
+            return carry, outputs.argmax() if self.greedy else jax.random.categorical(key, outputs)
+        unit = jnp.tanh(outputs[: actions.size]) if self.greedy else squashed_sample(outputs, key)[0]
+        return carry, from_unit(actions, unit)
+
+    def check(self, spec: Spec) -> None:
+        if spec.observations != self.spec.observations:
+            raise SufficeError(
+                f"The policy reads observations of {self.spec.observations}, but these are "
+                f"{spec.observations}. Use the world it was made for."
+            )
+        check_actions(self.spec.actions, spec)
+
+
+def squashed_sample(outputs: Array, key: Array) -> tuple[Array, Array]:
+    """An action in [-1, 1] and its log density there, so that the entropy is free of the world's units."""
+    mean, raw = jnp.split(outputs, 2, -1)
+    low, high = _LOG_SD_RANGE
+    sd = jnp.exp(low + (high - low) * jax.nn.sigmoid(raw))
+    unsquashed = mean + sd * jax.random.normal(key, mean.shape)
+    return jnp.tanh(unsquashed), squashed_log_density(unsquashed, mean, sd)
+
+
+def squashed_log_density(unsquashed: Array, mean: Array, sd: Array) -> Array:
+    """log p(tanh u) for u ~ N(mean, sd²), over the last axis, in a form that stays exact for large u."""
+    log_slope = 2 * (jnp.log(2) - unsquashed - jax.nn.softplus(-2 * unsquashed))
+    return (jax.scipy.stats.norm.logpdf(unsquashed, mean, sd) - log_slope).sum(-1)

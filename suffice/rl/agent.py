@@ -1,0 +1,54 @@
+"""The Agent contract."""
+
+from abc import abstractmethod
+from typing import Any, Self
+
+from jax import Array
+from pydantic import PositiveInt
+
+from suffice.encoders.scaling import Scaling
+from suffice.fitting import Metrics
+from suffice.policy import Policy
+from suffice.rl.replay import Replay
+from suffice.settings import Settings
+from suffice.spaces import Discrete, Spec
+
+_REPLAY_BYTES = 2**31
+
+
+class Agent(Settings):
+    """Settings with pure methods. The driver owns the worlds and the replay, and calls them."""
+
+    steps: PositiveInt | None = None
+    """In the world, warm-up included. By default 320,000 for discrete actions, 20,000 for continuous."""
+    worlds: PositiveInt | None = None
+    """Instances stepped for each update. By default 16 for discrete actions, 1 for continuous."""
+    warm_up: PositiveInt = 1000
+    """Steps of uniform actions before learning starts; at most half of `steps`."""
+    capacity: PositiveInt | None = None
+    """Transitions that the replay keeps. By default all of them, or as many as fit in 2 GiB."""
+
+    def defaults(self, spec: Spec) -> dict[str, Any]:
+        """Values for the settings that were left as None."""
+        discrete = isinstance(spec.actions, Discrete)
+        return {
+            "steps": 320_000 if discrete else 20_000,
+            "worlds": 16 if discrete else 1,
+            "capacity": _REPLAY_BYTES // (2 * spec.observations.nbytes),
+        }
+
+    def fitted_to(self, spec: Spec) -> Self:
+        unset = {name: value for name, value in self.defaults(spec).items() if getattr(self, name) is None}
+        return self.model_copy(update=unset)
+
+    @abstractmethod
+    def init(self, spec: Spec, scaling: Scaling | None, key: Array) -> Any:
+        """The learner's state. `scaling` standardises the warm-up's observations; images get None."""
+
+    @abstractmethod
+    def policy(self, state: Any, *, greedy: bool) -> Policy:
+        """How the agent acts now: exploring, or at its best."""
+
+    @abstractmethod
+    def update(self, state: Any, replay: Replay, key: Array, progress: Array) -> tuple[Any, Metrics]:
+        """One step of learning. `progress` runs from 0 to 1."""

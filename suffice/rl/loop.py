@@ -1,0 +1,110 @@
+"""The compiled learning loop: act, store, update."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from suffice import seeds
+from suffice.encoders.scaling import Scaling, fit_scaling
+from suffice.envs import driver
+from suffice.envs.base import Env
+from suffice.errors import SufficeError
+from suffice.fitting import Metrics, evenly_spaced, require_finite
+from suffice.policy import Policy, RandomPolicy
+from suffice.rl.agent import Agent
+from suffice.rl.replay import Replay
+
+_ROUNDS_AT_ONCE = 250
+
+
+class _Run(NamedTuple):
+    learner: Any
+    replay: Replay
+    instances: driver.Instance
+
+
+def learn(agent: Agent, env: Env, seed: int, checkpoints: int) -> Iterator[tuple[int, Policy]]:
+    """Yield (steps taken, greedy policy) at evenly spaced points. Steps round down to whole rounds."""
+    spec = env.spec
+    agent = agent.fitted_to(spec)
+    assert agent.steps and agent.worlds and agent.capacity
+    rounds = agent.steps // agent.worlds
+    kept = min(agent.capacity // agent.worlds, rounds)
+    if kept < 2:
+        raise SufficeError(
+            f"With {agent.worlds} worlds, steps and capacity must be at least {2 * agent.worlds}."
+        )
+    done = min(-(-agent.warm_up // agent.worlds), kept // 2)
+
+    first = _warm_up(env, seeds.key(seed, "warm-up"), agent.worlds, done)
+    seen = np.asarray(first.observation)
+    scaling = None if spec.observations.is_image else fit_scaling(seen, np.arange(len(seen)))
+    run = _start(agent, env, scaling, first, seeds.key(seed, "agent"), kept * agent.worlds)
+
+    key = seeds.key(seed, "learning")
+    for stop in [done + offset for offset in evenly_spaced(rounds - done, checkpoints)]:
+        while done < stop:
+            if spec.observations.is_image:
+                # A torso's gradient stays out of compiled loops, where convolutions are many times slower.
+                count, (run, losses) = 1, _round(agent, env, run, key, done, rounds)
+            else:
+                count = min(_ROUNDS_AT_ONCE, stop - done)
+                run, losses = _rounds(agent, env, run, key, done, count, rounds)
+            series = {name: np.atleast_1d(values)[:count] for name, values in jax.device_get(losses).items()}
+            require_finite(series, (done + 1 + np.arange(count)) * agent.worlds, seed)
+            done += count
+        yield done * agent.worlds, jax.tree.map(np.array, agent.policy(run.learner, greedy=True))
+
+
+def _begin(env: Env, policy: Policy, key: Array, worlds: int) -> driver.Instance:
+    return jax.vmap(lambda key: driver.begin(env, policy, key))(jax.random.split(key, worlds))
+
+
+@jax.jit(static_argnames=("worlds", "rounds"))
+def _warm_up(env: Env, key: Array, worlds: int, rounds: int) -> driver.Transition:
+    policy, keys = RandomPolicy(env.spec.actions), jax.random.split(key, rounds + 1)
+    start = _begin(env, policy, keys[0], worlds)
+    _, transitions = jax.lax.scan(lambda now, key: driver.advance(env, policy, now, key), start, keys[1:])
+    # The agent starts new episodes, so no backup may run on from these.
+    transitions = transitions._replace(ended=transitions.ended.at[-1].set(True))
+    return jax.tree.map(lambda rows: rows.reshape(-1, *rows.shape[2:]), transitions)
+
+
+@jax.jit(static_argnames=("agent", "capacity"))
+def _start(
+    agent: Agent, env: Env, scaling: Scaling | None, first: driver.Transition, key: Array, capacity: int
+) -> _Run:
+    assert agent.worlds
+    weights_key, worlds_key = jax.random.split(key)
+    learner = agent.init(env.spec, scaling, weights_key)
+    instances = _begin(env, agent.policy(learner, greedy=False), worlds_key, agent.worlds)
+    return _Run(learner, Replay.holding(first, agent.worlds, capacity), instances)
+
+
+@jax.jit(static_argnames="agent", donate_argnames="run")
+def _round(agent: Agent, env: Env, run: _Run, key: Array, index: Array, total: Array) -> tuple[_Run, Metrics]:
+    act_key, update_key = jax.random.split(jax.random.fold_in(key, index))
+    instances, transitions = driver.advance(
+        env, agent.policy(run.learner, greedy=False), run.instances, act_key
+    )
+    replay = run.replay.add(transitions)
+    learner, losses = agent.update(run.learner, replay, update_key, index / total)
+    return _Run(learner, replay, instances), losses
+
+
+@jax.jit(static_argnames="agent", donate_argnames="run")
+def _rounds(
+    agent: Agent, env: Env, run: _Run, key: Array, first: Array, count: Array, total: Array
+) -> tuple[_Run, Metrics]:
+    """`count` is not static, so that one compilation serves every stretch."""
+
+    def body(offset: Array, carry: tuple[_Run, Metrics]) -> tuple[_Run, Metrics]:
+        run, losses = _round(agent, env, carry[0], key, first + offset, total)
+        return run, {name: carry[1][name].at[offset].set(loss) for name, loss in losses.items()}
+
+    names = _round.eval_shape(agent, env, run, key, first, total)[1]
+    return jax.lax.fori_loop(0, count, body, (run, {name: jnp.zeros(_ROUNDS_AT_ONCE) for name in names}))

@@ -1,0 +1,61 @@
+"""Typed, frozen, hashable settings, and their spelling as text: `inverse(k=3)`."""
+
+import ast
+import re
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from suffice.errors import SufficeError, unknown
+
+_WORDS = {"true": True, "false": False, "none": None}
+
+
+class Settings(BaseModel):
+    """Base of every record of settings. Unknown keys and bad values raise `SufficeError`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def __init__(self, /, **values: Any) -> None:
+        cls = type(self)
+        for key in values:
+            if key not in cls.model_fields:
+                raise unknown(f"{cls.__name__} setting", key, cls.model_fields)
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = ".".join(map(str, first["loc"]))
+            given = "" if first["type"] == "missing" else f" (got {first['input']!r})"
+            raise SufficeError(f"Bad {cls.__name__} setting '{key}': {first['msg']}{given}.") from None
+
+    def changed(self, /, **values: Any) -> Self:
+        """A copy with these settings replaced, and checked."""
+        return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | values)
+
+
+def parse_call(text: str) -> tuple[str, dict[str, Any]]:
+    """Split `name` or `name(key=value, ...)` into the name and its settings. Nothing is evaluated."""
+    match = re.fullmatch(r"\s*([^()]*?)\s*(?:\((.*)\))?\s*", text, re.DOTALL)
+    if not match:
+        raise SufficeError(f"Cannot read '{text}'. Write name or name(key=value, ...).")
+    return match[1], parse_assignments(match[2] or "")
+
+
+def parse_assignments(text: str) -> dict[str, Any]:
+    """Read `key=value, ...`. Values are Python literals, bare words, or calls like `mlp(hidden=[64])`."""
+    try:
+        call = ast.parse(f"_({text})", mode="eval").body
+        if isinstance(call, ast.Call) and not call.args and all(item.arg for item in call.keywords):
+            return {str(item.arg): _value(item.value) for item in call.keywords}
+    except (SyntaxError, ValueError, TypeError):
+        pass
+    raise SufficeError(f"Cannot read the settings '{text}'. Write key=value, with commas between.")
+
+
+def _value(node: ast.expr) -> Any:
+    if isinstance(node, ast.Name):
+        return _WORDS.get(node.id, node.id)
+    if isinstance(node, ast.Call):
+        return ast.unparse(node)
+    return ast.literal_eval(node)

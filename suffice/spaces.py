@@ -1,0 +1,97 @@
+"""What a world shows and accepts. Worlds, datasets, encoders and policies all carry a `Spec`."""
+
+import math
+from typing import Any, Literal
+
+from pydantic import PositiveInt, field_validator
+
+from suffice.errors import SufficeError
+from suffice.settings import Settings
+
+
+class Observations(Settings):
+    """Images are uint8 [height, width, channels]; everything else is float32."""
+
+    shape: tuple[PositiveInt, ...]
+    dtype: Literal["uint8", "float32"] = "float32"
+
+    @property
+    def is_image(self) -> bool:
+        return self.dtype == "uint8" and len(self.shape) == 3
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * (1 if self.dtype == "uint8" else 4)
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {list(self.shape)}"
+
+
+class Discrete(Settings):
+    """The actions 0 to `count` - 1."""
+
+    count: PositiveInt
+
+    @property
+    def size(self) -> int:
+        """Width of an action as a network reads it: one-hot."""
+        return self.count
+
+    def __str__(self) -> str:
+        return f"{self.count} discrete actions"
+
+
+class Continuous(Settings):
+    """Vectors of actions between two finite corners."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+    def model_post_init(self, _: object) -> None:
+        if len(self.low) != len(self.high) or any(a >= b for a, b in zip(self.low, self.high, strict=True)):
+            raise SufficeError(f"Action bounds need low < high in each dimension; got {self}.")
+
+    @property
+    def size(self) -> int:
+        return len(self.low)
+
+    def __str__(self) -> str:
+        return f"continuous actions from {list(self.low)} to {list(self.high)}"
+
+
+Actions = Discrete | Continuous
+
+
+class Label(Settings):
+    """One true state variable: categorical (0 to `classes` - 1) if `classes` is given, else continuous."""
+
+    name: str
+    classes: PositiveInt | None = None
+    unit: str = ""
+    span: tuple[float, float] | None = None
+    """The values that it can take while visible. Coverage is measured against this."""
+
+    @property
+    def size(self) -> int:
+        return self.classes or 1
+
+
+class Spec(Settings):
+    observations: Observations
+    actions: Actions
+    labels: tuple[Label, ...] = ()
+    horizon: PositiveInt
+    """No episode has more steps than this."""
+
+    @field_validator("actions", mode="before")
+    @classmethod
+    def _choose_space(cls, given: Any) -> Any:
+        return (Discrete if "count" in given else Continuous)(**given) if isinstance(given, dict) else given
+
+    def require_labels(self, purpose: str) -> None:
+        if not self.labels:
+            raise SufficeError(f"{purpose} needs labels (true state variables), and there are none here.")

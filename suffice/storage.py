@@ -1,0 +1,124 @@
+"""Stored things: written whole or not at all, with a versioned manifest, and read without unpickling."""
+
+import json
+import os
+import shutil
+import socket
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from suffice.errors import SufficeError
+
+FORMAT_VERSION = 1
+MANIFEST, WEIGHTS = "suffice.json", "weights.safetensors"
+
+
+def claim(path: Path, kind: str, force: bool) -> None:
+    """Refuse a destination that holds anything. `force` admits a file, or a stored thing of the same kind."""
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    if path.is_dir() and kind_at(path) != kind:
+        raise SufficeError(
+            f"{path} exists and is not a stored {kind}, so it is left alone. Choose another path."
+        )
+    if not force:
+        raise SufficeError(f"{path} already exists. Choose another path, or replace it with --force.")
+
+
+def kind_at(folder: Path) -> str | None:
+    try:
+        return str(json.loads((folder / MANIFEST).read_text(encoding="utf-8"))["kind"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+@contextmanager
+def new_folder(path: Path, kind: str, force: bool = False) -> Iterator[Path]:
+    """Yield a hidden folder to fill, which becomes `path` only if the block finishes."""
+    claim(path, kind, force)
+    path = path.resolve()
+    with _scratch(path) as scratch:
+        (scratch / "new").mkdir()
+        yield scratch / "new"
+        claim(path, kind, force)
+        if path.exists():
+            path.rename(scratch / "old")
+        (scratch / "new").rename(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with _scratch(path) as scratch:
+        (scratch / "new").write_text(text, encoding="utf-8", newline="")
+        (scratch / "new").replace(path)
+
+
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in ("suffice", "jax", "flax", "optax", "numpy")}
+
+
+def write_manifest(folder: Path, kind: str, content: Mapping[str, Any]) -> None:
+    manifest = {"kind": kind, "format": FORMAT_VERSION, "versions": library_versions(), **content}
+    write_text(folder / MANIFEST, json.dumps(manifest, indent=1))
+
+
+@contextmanager
+def reading(folder: Path, kind: str) -> Iterator[dict[str, Any]]:
+    """Yield a stored thing's manifest. Missing or damaged parts met in the block get one clear error."""
+    if not (folder / MANIFEST).is_file():
+        cause = f"it has no {MANIFEST}" if folder.exists() else "the path does not exist"
+        raise SufficeError(f"No {kind} at {folder}: {cause}. Give the folder that was written with --out.")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+        if manifest["kind"] != kind:
+            raise SufficeError(f"{folder} holds a stored {manifest['kind']}, not the {kind} needed here.")
+        if manifest["format"] > FORMAT_VERSION:
+            raise SufficeError(f"{folder} is in format {manifest['format']}. Upgrade suffice to read it.")
+        yield manifest
+    except (FileNotFoundError, EOFError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        raise SufficeError(f"The {kind} at {folder} is damaged ({error}). Copy or make it again.") from error
+
+
+def write_arrays(path: Path, tree: Mapping[str, Any]) -> None:
+    """Store nested dicts of arrays as safetensors."""
+    path.write_bytes(safetensors.numpy.save(dict(_flatten(tree, ""))))
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for address, array in safetensors.numpy.load(path.read_bytes()).items():
+        *parents, name = address.split("/")
+        branch = tree
+        for parent in parents:
+            branch = branch.setdefault(parent, {})
+        branch[name] = array
+    return tree
+
+
+def _flatten(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, np.ndarray]]:
+    for name, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{name}/")
+        else:
+            yield prefix + name, np.array(value, order="C")
+
+
+@contextmanager
+def _scratch(path: Path) -> Iterator[Path]:
+    """A hidden folder beside `path`. It names its writer, so that the next can clear up after a kill."""
+    prefix = f".partial-{socket.gethostname()}-"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for left in path.parent.glob(f"{prefix}*"):
+        writer = left.name.removeprefix(prefix).partition("-")[0]
+        if writer.isdigit() and not psutil.pid_exists(int(writer)):
+            shutil.rmtree(left, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=f"{prefix}{os.getpid()}-", dir=path.parent) as scratch:
+        yield Path(scratch)

@@ -1,0 +1,65 @@
+"""A cell is one world, one representation and one seed. This lays out a study's cells and their folders."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import suffice
+from suffice import registry, storage
+from suffice.studies.definition import Procedure, Study
+
+
+@dataclass(frozen=True)
+class Cell:
+    env: str
+    representation: str
+    seed: int
+    name: str
+    """Of its folder. It ends in a hash of all that determines the cell, so a stale one is never found."""
+    dataset: str
+    """The name of its dataset's folder, made the same way."""
+
+    def __str__(self) -> str:
+        return f"{self.env}, {self.representation}, seed {self.seed}"
+
+    def folder(self, study: Path) -> Path:
+        return study / "cells" / self.name
+
+    def log(self, study: Path) -> Path:
+        return study / "logs" / f"{self.name}.log"
+
+    def failure(self, study: Path) -> Path:
+        """Holds the cause, if the latest attempt failed."""
+        return study / "logs" / f"{self.name}.failed"
+
+
+def procedure_of(study: Study) -> dict[str, Any]:
+    return study.model_dump(mode="json", include=set(Procedure.model_fields))
+
+
+def plan(study: Study) -> list[Cell]:
+    package = Path(suffice.__file__).parent
+    sources = [*sorted(package.rglob("*.py")), *study.plugins]
+    code = [storage.library_versions(), [hashlib.sha256(file.read_bytes()).hexdigest() for file in sources]]
+    procedure = procedure_of(study)
+    worlds = {env: [registry.describe(registry.build("env", env)), code] for env in study.envs}
+    return [
+        Cell(
+            env,
+            representation,
+            seed,
+            name=_folder_name([env, representation, f"seed{seed}"], [worlds[env], procedure]),
+            dataset=_folder_name([env, f"seed{seed}"], [worlds[env], procedure["data"]]),
+        )
+        for env in study.envs
+        for representation in study.representations
+        for seed in study.seeds
+    ]
+
+
+def _folder_name(words: list[str], determinants: Any) -> str:
+    digest = hashlib.sha256(json.dumps([words, determinants], sort_keys=True).encode()).hexdigest()
+    return "_".join([*(re.sub(r"[^A-Za-z0-9]+", "-", word).strip("-")[:40] for word in words), digest[:12]])

@@ -1,0 +1,81 @@
+"""Gathering a study's folder into `results.csv` and `report.html`."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from suffice import storage
+from suffice.analysis.comparison import comparisons
+from suffice.analysis.figures import Exhibits
+from suffice.analysis.page import render_page
+from suffice.data.summary import Coverage
+from suffice.results import Results, Row
+from suffice.spaces import Label
+from suffice.studies.cells import Cell
+from suffice.studies.pipeline import EXHIBITS
+
+
+@dataclass(frozen=True, repr=False)
+class Outcome(Results):
+    folder: Path
+    failures: dict[str, str]
+    """The cause for each cell that failed."""
+
+    def to_json(self) -> dict[str, Any]:
+        findings = {
+            each.env: {name: each.finding(name) for name in each.representations}
+            for each in comparisons(self.to_frame())
+        }
+        paths = {"results": str(self.folder / "results.csv"), "report": str(self.folder / "report.html")}
+        return {**paths, "findings": findings, "failures": self.failures, **super().to_json()}
+
+    def __repr__(self) -> str:
+        failures = [f"Failed: {cell}. {cause}\n" for cell, cause in self.failures.items()]
+        written = f"Wrote {self.folder / 'results.csv'} and {self.folder / 'report.html'}\n"
+        return "\n".join([*map(str, comparisons(self.to_frame())), *failures, written])
+
+
+def report(path: str | os.PathLike[str]) -> Outcome:
+    """Write a study's table and page again from its cells. It needs no dataset and no plug-in."""
+    folder = Path(path)
+    with storage.reading(folder, "study") as manifest:
+        study, cells = manifest["study"], [Cell(**cell) for cell in manifest["cells"]]
+    rows: list[Row] = []
+    failures, exhibits = {}, {cell.env: Exhibits() for cell in cells}
+    for cell in cells:
+        if cell.folder(folder).exists():
+            rows += _read_cell(cell, folder, exhibits[cell.env])
+            continue
+        if failed := cell.failure(folder).exists():
+            cause = cell.failure(folder).read_text(encoding="utf-8")
+            failures[str(cell)] = f"{cause} (Log: {cell.log(Path())})"
+        names: dict[str, Any] = {"env": cell.env, "representation": cell.representation, "seed": cell.seed}
+        status = "failed" if failed else "unfinished"
+        rows.append(Row(**names, agent=study["agent"]["name"], metric="return", value=None, status=status))
+
+    outcome = Outcome(tuple(rows), folder, failures)
+    frame = outcome.to_frame()
+    storage.write_text(folder / "results.csv", _csv(frame))
+    page = render_page(study, manifest["versions"], comparisons(frame), exhibits, failures)
+    storage.write_text(folder / "report.html", page)
+    return outcome
+
+
+def _read_cell(cell: Cell, study: Path, exhibits: Exhibits) -> list[Row]:
+    """The cell's rows. The first seed of each representation also supplies the pictures."""
+    with storage.reading(cell.folder(study), "cell") as manifest:
+        arrays = storage.read_arrays(cell.folder(study) / EXHIBITS)
+        if exhibits.frames is None:
+            exhibits.frames = arrays.get("frames")
+        for index, (name, own) in enumerate(manifest["labels"].items()):
+            exhibits.coverage.setdefault(Label(**own["label"]), Coverage(**own["coverage"]))
+            exhibits.decoded.setdefault(cell.representation, {}).setdefault(name, arrays[f"decoded {index}"])
+        return [Row(**row) for row in manifest["rows"]]
+
+
+def _csv(frame: pd.DataFrame) -> str:
+    """A name that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return frame.replace(r"^(?=[=+\-@\t\r])", "'", regex=True).to_csv(index=False, lineterminator="\n")
