@@ -47,7 +47,10 @@ def parse_assignments(text: str) -> dict[str, Any]:
     try:
         call = ast.parse(f"_({text})", mode="eval").body
         if isinstance(call, ast.Call) and not call.args and all(item.arg for item in call.keywords):
-            return {str(item.arg): _value(item.value) for item in call.keywords}
+            values = {str(item.arg): _value(item.value) for item in call.keywords}
+            if len(values) < len(call.keywords):
+                raise SufficeError(f"A setting repeats in '{text}'. Give each one once.")
+            return values
     except (SyntaxError, ValueError, TypeError):
         pass
     raise SufficeError(f"Cannot read the settings '{text}'. Write key=value, with commas between.")

@@ -150,6 +150,8 @@ class Comparison:
             phrases.append(f"lost {', '.join(lost)}")
         for label in (label for label, verdict in verdicts.items() if verdict == Verdict.INCONCLUSIVE):
             phrases.append(f"inconclusive on {label} ({self._doubt(representation, label)})")
+        if not phrases and self._short(representation).all() and not self._return_caveat(representation):
+            return ["every label decodes, yet the agent falls short"]
         return phrases or ["no loss found"]
 
     def _doubt(self, representation: str, label: str) -> str:
@@ -162,22 +164,34 @@ class Comparison:
         )
 
     @cached_property
+    def _gains(self) -> np.ndarray:
+        """For each seed, how much the truth agent earns above uniform actions."""
+        return self.values("truth", "return") - self.values("truth", "uniform_return")
+
+    def _short(self, representation: str) -> np.ndarray:
+        return (
+            self.values(representation, "return")
+            < self.values("truth", "return") - SHORTFALL * self._gains.mean()
+        )
+
+    @cached_property
     def _reference_fails(self) -> bool:
         """The truth agent's gain over uniform actions is not clear of zero."""
-        gain = interval(self.values("truth", "return") - self.values("truth", "uniform_return"))
+        gain = interval(self._gains)
         return gain.mean <= 0 or gain.low <= 0
 
     def _return_caveat(self, representation: str) -> str:
         if self._reference_fails:
             return "inconclusive: the reference agent fails too"
-        best, returns = self.values("truth", "return"), self.values(representation, "return")
-        gap = (best - self.values("truth", "uniform_return")).mean()
-        short = returns < best - SHORTFALL * gap
+        short = self._short(representation)
         if not short.any():
             return ""
         curve = self.curves(representation, "return").mean(axis=1).to_numpy()
         third = max(len(curve) // 3, 1)
-        if len(curve) > 1 and curve[-third:].mean() - curve[-2 * third : -third].mean() > SHORTFALL / 2 * gap:
+        if (
+            len(curve) > 1
+            and curve[-third:].mean() - curve[-2 * third : -third].mean() > SHORTFALL / 2 * self._gains.mean()
+        ):
             return "inconclusive: the curve is still rising"
         return "" if short.all() else "inconclusive: the seeds disagree"
 

@@ -17,9 +17,10 @@ _VALUES_AT_ONCE = 2**22
 def fit_scaling(values: np.ndarray, rows: np.ndarray) -> Scaling:
     """Zero mean and unit variance over `rows`, read in chunks. A constant column gets the smallest gain."""
     chunks = np.array_split(rows, -(-len(rows) * values[0].size // _VALUES_AT_ONCE))
-    centre = sum(values[chunk].sum(0, dtype=np.float64) for chunk in chunks) / len(rows)
-    if not np.isfinite(centre).all():
+    # The extremes are NaN or infinite if any value is, and finding them copies nothing.
+    if not np.isfinite([values.min(), values.max()]).all():
         raise SufficeError("The observations or features hold NaN or infinite values. Remove or fill them.")
+    centre = sum(values[chunk].sum(0, dtype=np.float64) for chunk in chunks) / len(rows)
     spread = np.sqrt(sum(((values[chunk] - centre) ** 2).sum(0) for chunk in chunks) / len(rows))
     # Variation at the level of float32 rounding is not information.
     varies = spread > 2e-7 * np.abs(centre)

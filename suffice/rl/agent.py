@@ -7,6 +7,7 @@ from jax import Array
 from pydantic import PositiveInt
 
 from suffice.encoders.scaling import Scaling
+from suffice.errors import SufficeError
 from suffice.fitting import Metrics
 from suffice.policy import Policy
 from suffice.rl.replay import Replay
@@ -39,7 +40,13 @@ class Agent(Settings):
 
     def fitted_to(self, spec: Spec) -> Self:
         unset = {name: value for name, value in self.defaults(spec).items() if getattr(self, name) is None}
-        return self.model_copy(update=unset)
+        agent = self.changed(**unset)
+        assert agent.steps and agent.worlds and agent.capacity
+        if min(agent.steps, agent.capacity) < 2 * agent.worlds:
+            raise SufficeError(
+                f"With {agent.worlds} worlds, steps and capacity must be at least {2 * agent.worlds}."
+            )
+        return agent
 
     @abstractmethod
     def init(self, spec: Spec, scaling: Scaling | None, key: Array) -> Any:

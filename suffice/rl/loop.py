@@ -12,7 +12,6 @@ from suffice import seeds
 from suffice.encoders.scaling import Scaling, fit_scaling
 from suffice.envs import driver
 from suffice.envs.base import Env
-from suffice.errors import SufficeError
 from suffice.fitting import Metrics, evenly_spaced, require_finite
 from suffice.policy import Policy, RandomPolicy
 from suffice.rl.agent import Agent
@@ -34,10 +33,6 @@ def learn(agent: Agent, env: Env, seed: int, checkpoints: int) -> Iterator[tuple
     assert agent.steps and agent.worlds and agent.capacity
     rounds = agent.steps // agent.worlds
     kept = min(agent.capacity // agent.worlds, rounds)
-    if kept < 2:
-        raise SufficeError(
-            f"With {agent.worlds} worlds, steps and capacity must be at least {2 * agent.worlds}."
-        )
     done = min(-(-agent.warm_up // agent.worlds), kept // 2)
 
     first = _warm_up(env, seeds.key(seed, "warm-up"), agent.worlds, done)

@@ -52,6 +52,7 @@ class Study(Procedure):
         for env in self.envs:
             spec = registry.build("env", env).spec
             network_for(spec.observations, self.training.network)
+            self.agent.fitted_to(spec)
             if {"truth", "supervised"} & set(self.representations):
                 spec.require_labels(f"A truth or supervised reference on {env}")
 

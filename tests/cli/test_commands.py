@@ -1,0 +1,123 @@
+import json
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from suffice.cli.main import main
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+    def run(line, status=0):
+        monkeypatch.setattr(sys, "argv", ["suffice", *shlex.split(line)])
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        output = capsys.readouterr()
+        assert exit_.value.code == status, output.err
+        if status:
+            assert output.out == ""
+            return output.err
+        return json.loads(output.out) if "--json" in line else output.out
+
+    return run
+
+
+def test_collect_train_probe_control_and_play(run):
+    run("collect pendulum --steps 4100 --out data")
+    summary = run("inspect data --json")
+    assert {key: summary[key] for key in ("episodes", "transitions", "terminated", "truncated")} == {
+        "episodes": 21,
+        "transitions": 4100,
+        "terminated": 0,
+        "truncated": 21,
+    }
+    assert (summary["observation_shape"], summary["labels"][-1]) == ([3], "angular_velocity")
+
+    assert "information_bound" in run(
+        "train data --objective 'forward + 0.5*inverse' --steps 200 --set latent=6 --out z"
+    )
+    probed = run("probe data --encoder z --json")
+    assert probed["verdicts"]["angular_velocity"] == "kept"
+    assert {row["representation"] for row in probed["rows"]} == {"forward + 0.5*inverse"}
+    np.save("features.npy", np.load("data/observations.npy")[:, :2])
+    assert run("probe data --features features.npy --json")["verdicts"]["angular_velocity"] == "lost"
+
+    result = run("control pendulum --encoder z --steps 300 --set hidden=[8] --episodes 5 --out policy --json")
+    assert result["steps"] == 300
+    assert -2000 < result["return"] < 0
+    assert run("collect pendulum --steps 200 --policy policy --out data --force --json")["episodes"] == 1
+    assert run("play pendulum --policy policy --episodes 1 --fps 10000").startswith("episode 1: return -")
+    assert "reads observations of float32 [3], but these are uint8" in run("control catcher --encoder z", 2)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("collect catchr --out new", "Did you mean 'catcher'?"),
+        ("collect catcher --steps 0 --out new", "at least 1 step"),
+        ("collect pendulum --out data", "--force"),
+        ("collect pendulum --out data/rewards.npy/new", "data/rewards.npy"),
+        ("study catcher-grp --out new", "Did you mean 'catcher-grip'?"),
+        ("study gone.toml --out new", "No study file at gone.toml"),
+        ("study catcher --seeds a --out new", "whole numbers"),
+        ("study catcher --out data --force", "left alone"),
+        ("inspect gone", "No dataset at gone"),
+        ("report data", "holds a stored dataset"),
+        ("train data --objective foward --out new", "Did you mean 'forward'?"),
+        ("train data --objective state --set latnet=3 --out new", "Did you mean 'latent'?"),
+        ("train data --objective state --set learning_rate=1e30 --out new", "diverged"),
+        ("train data --objective state --out data --force", "left alone"),
+        ("probe data", "Give one of"),
+        ("probe data --features gone.npy", "Cannot read features"),
+        ("probe data --features data/suffice.json", "Cannot read features"),
+        ("probe data --features data/rewards.npy", "600 rows of features for 603"),
+        ("control pendulum --agent sax", "Did you mean 'sac'?"),
+        ("list --plugin gone.py", "No plug-in at gone.py"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_writes_nothing(run, tmp_path, line, message):
+    run("collect pendulum --steps 600 --out data")
+    [error] = run(line, 2).splitlines()
+    assert message in error
+    assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+def test_list(run):
+    names = run("list --json")
+    assert "catcher-grip" in set(names["studies"]) & set(names["envs"])
+    assert "forward, inverse, state" in run("list")
+
+
+@pytest.mark.parametrize("line", ["--help", "study --help", "list", "inspect data"])
+def test_quick_commands_import_no_jax(run, line):
+    run("collect pendulum --steps 600 --out data")
+    script = "import sys; sys.modules['jax'] = None; from suffice.cli.main import main; main()"
+    assert subprocess.run([sys.executable, "-c", script, *line.split()], capture_output=True).returncode == 0
+
+
+def test_a_terminated_command_leaves_no_file(tmp_path):
+    command = [
+        Path(sys.executable).with_name("suffice"),
+        "collect",
+        "catcher",
+        "--steps",
+        "300000",
+        "--out",
+        "data",
+    ]
+    with subprocess.Popen(command, cwd=tmp_path) as process:
+        while not any(path.stat().st_size for path in tmp_path.rglob("observations.npy")):
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.terminate()
+    assert process.returncode == 128 + signal.SIGTERM
+    assert not list(tmp_path.iterdir())

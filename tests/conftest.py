@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Set before JAX loads, and inherited by the commands and workers that tests start.
+os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+os.environ["SDL_VIDEODRIVER"] = "dummy"
+os.environ["PJRT_NPROC"] = os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(scope="session")
+def reference():
+    if not os.environ.get("SUFFICE_REFERENCE_DATA"):
+        pytest.skip("SUFFICE_REFERENCE_DATA is not set")
+    return Path(os.environ["SUFFICE_REFERENCE_DATA"])
+
+
+@pytest.fixture(scope="session")
+def catcher_data():
+    import suffice
+
+    return suffice.collect("catcher-grip", 1500)
+
+
+@pytest.fixture(scope="session")
+def pendulum_data():
+    import suffice
+
+    return suffice.collect("pendulum", 6000)
+
+
+@pytest.fixture(scope="session")
+def catcher_encoder(catcher_data):
+    import suffice
+
+    return suffice.train("forward", catcher_data, steps=30, batch=16, latent=8)

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from worlds import Clock
+
+import suffice
+from suffice.data import WindowSampler
+from suffice.data.episodes import SPLITS
+
+
+@pytest.fixture(scope="module")
+def data():
+    whole_episodes = suffice.collect(Clock(), 1000).lengths[:-1]
+    return suffice.collect(Clock(), whole_episodes.sum())
+
+
+@settings(deadline=None, derandomize=True, database=None)
+@given(
+    steps=st.integers(1, 6), history=st.integers(0, 4), split=st.sampled_from(SPLITS), seed=st.integers(0, 99)
+)
+def test_windows_are_consecutive_aligned_and_inside_one_episode(data, steps, history, split, seed):
+    window = WindowSampler(data, split, steps=steps, batch=32, history=history)(np.random.default_rng(seed))
+    identity, time, action = np.concatenate([window.history, window.observations], 1).transpose(2, 0, 1)
+    assert (identity == identity[:, :1]).all()
+    assert set(identity[:, 0]) <= set(data.observations[data.rows_in(split), 0])
+    length, wanted = identity[:, :1] // 2 % 6 + 1, time[:, [history]] + np.arange(-history, steps + 1)
+    np.testing.assert_array_equal(time, np.clip(wanted, 0, length))
+    reached, real = wanted[:, history + 1 :], window.mask
+    np.testing.assert_array_equal(real, reached <= length)
+    assert real[:, 0].all()
+    np.testing.assert_array_equal(window.actions[real], action[:, history + 1 :][real])
+    np.testing.assert_array_equal(window.rewards[real], reached[real])
+    np.testing.assert_array_equal(window.terminated, (reached == length) & (identity[:, :1] % 2 == 0))
+
+
+def test_every_step_is_equally_likely(data):
+    window = WindowSampler(data, "test", steps=3, batch=200_000)(np.random.default_rng(0))
+    _, counts = np.unique(window.observations[:, 0], axis=0, return_counts=True)
+    assert len(counts) == data.lengths[data.episodes_in("test")].sum()
+    np.testing.assert_allclose(counts, counts.mean(), rtol=0.12)
+
+
+def test_a_window_longer_than_every_episode_is_refused(data):
+    with pytest.raises(suffice.SufficeError, match="7 steps ahead, but the longest train episode has 6"):
+        WindowSampler(data, "train", steps=7, batch=8)

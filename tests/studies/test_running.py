@@ -1,0 +1,180 @@
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+from filelock import FileLock
+
+import suffice
+from suffice import SufficeError, registry
+from suffice.studies.cells import plan
+from suffice.studies.definition import read_study
+from suffice.studies.presets import preset_files
+
+NASTY = "=<script>$x_1$"
+PLUGIN = f"""
+import os, sys
+sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+import suffice, worlds
+
+@suffice.register("env", {NASTY!r})
+class Lamp(worlds.Lamp):
+    pass
+
+@suffice.register("objective", "crash")
+class Crash(suffice.objectives.State):
+    def loss(self, *arguments):
+        os._exit(7)
+
+@suffice.register("objective", "diverge")
+class Diverge(suffice.objectives.State):
+    def loss(self, *arguments):
+        return super().loss(*arguments)[0] / 0, {{}}
+"""
+STUDY = f"""
+envs = [{NASTY!r}]
+representations = ["state", "truth"]
+seeds = [0, 1]
+plugins = ["mine.py"]
+episodes = 100
+data.steps = 300
+training.steps = 20
+training.network = "dense"
+agent.steps = 4000
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_registry():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(registry, "_entries", {kind: dict(own) for kind, own in registry._entries.items()})
+        yield
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    (folder / "mine.py").write_text(PLUGIN)
+    # As Notepad saves it.
+    (folder / "lamp.toml").write_text(STUDY, encoding="utf-8-sig", newline="\r\n")
+    return folder / "lamp.toml"
+
+
+@pytest.fixture(scope="module")
+def finished(file):
+    return suffice.study(file, file.parent / "out", workers=1)
+
+
+def variant(file, old, new):
+    other = file.with_name("variant.toml")
+    other.write_text(STUDY.replace(old, new))
+    return other
+
+
+def test_the_table_and_the_page(finished):
+    table = pd.read_csv(finished.folder / "results.csv")
+    assert ",".join(table.columns) == "env,representation,agent,seed,step,metric,target,value,unit,status"
+    assert not table.duplicated(["representation", "seed", "step", "metric", "target"]).any()
+    finals = table[table.step.isna() & (table.representation == "truth")]
+    assert finals[finals.metric.isin(["return", "probe_accuracy"])].value.tolist() == [1, 1, 1, 1]
+    assert set(table.env) == {"'" + NASTY}
+    assert "truth: return 1.00" in str(finished)
+
+    page = (finished.folder / "report.html").read_text()
+    assert "<script>" not in page
+    assert "&lt;script&gt;" in page
+    assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
+    assert page.count("data:image/png") == 5
+
+
+def test_a_killed_study_resumes_to_the_same_results_with_other_workers(file, finished, tmp_path):
+    command = [Path(sys.executable).with_name("suffice"), "study", file, "--out", tmp_path, "--workers", "2"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while not list(tmp_path.glob("cells/[!.]*")):
+            assert process.poll() is None
+            time.sleep(0.05)
+        workers = psutil.Process(process.pid).children()
+        process.kill()
+    assert len(workers) == 2
+    for worker in workers:
+        while worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.05)
+    assert not (tmp_path / "results.csv").exists()
+    assert "unfinished on seed" in str(suffice.report(tmp_path))
+
+    done = {path: path.stat().st_mtime_ns for path in tmp_path.glob("cells/[!.]*/*")}
+    suffice.study(file, tmp_path, workers=2)
+    assert {path: path.stat().st_mtime_ns for path in done} == done
+    assert (tmp_path / "results.csv").read_bytes() == (finished.folder / "results.csv").read_bytes()
+    assert not list(tmp_path.rglob(".partial*"))
+
+
+def test_failed_cells_are_shown_while_the_others_go_on(file, finished, tmp_path):
+    out, changed = (
+        shutil.copytree(finished.folder, tmp_path / "out"),
+        variant(file, '"state"', '"crash", "diverge"'),
+    )
+    with pytest.raises(SufficeError, match="differs in representations"):
+        suffice.study(changed, out)
+    outcome = suffice.study(changed, out, seeds=[0], workers=1, force=True)
+    crash, diverge = outcome.failures.values()
+    assert "died with status 7" in crash
+    assert "'diverge/loss' is not finite at step 1 of seed 0" in diverge
+    assert "diverge: failed on seed 0" in str(outcome)
+    assert "truth: return 1.00" in str(outcome)
+    assert pd.read_csv(out / "results.csv").status.value_counts()["failed"] == 2
+    assert "died with status 7" in (out / "report.html").read_text()
+
+
+def test_one_folder_takes_one_run_at_a_time(file, finished):
+    with (
+        FileLock(finished.folder / "logs" / "study.lock"),
+        pytest.raises(SufficeError, match="Another study"),
+    ):
+        suffice.study(file, finished.folder)
+
+
+def test_a_cell_is_named_by_all_that_determines_it(file, tmp_path):
+    def first_cell(path, plugins=()):
+        return plan(read_study(path, None, plugins))[0]
+
+    cell = first_cell(file)
+    assert first_cell(variant(file, "[0, 1]", "[0, 5]")) == cell
+    for old, new in (("= 4000", "= 4001"), ('"dense"', '"dense(width=9)"'), ("= 100", "= 101")):
+        other = first_cell(variant(file, old, new))
+        assert (other.name != cell.name, other.dataset == cell.dataset) == (True, True)
+    names = set()
+    for text in ("x = 1", "x = 2"):
+        (tmp_path / "extra.py").write_text(text)
+        names.add(first_cell(file, [tmp_path / "extra.py"]).name)
+    assert len(names) == 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("training.steps", "training.step", "Did you mean 'steps'"),
+        ('"truth"', '"truht"', "Did you mean 'truth'"),
+        ("[0, 1]", "[0, 0]", "seeds repeat"),
+        ("agent.steps = 4000", "agent.discount = 2", "'discount'"),
+        ("agent.steps = 4000", "agent.steps = 4", "at least 32"),
+        ("episodes = 100", "episodes 100", "not valid TOML.*line 6"),
+        ("mine.py", "gone.py", "No plug-in at"),
+    ],
+)
+def test_mistakes_are_refused_before_any_work(file, tmp_path, old, new, message):
+    with pytest.raises(SufficeError, match=message):
+        suffice.study(variant(file, old, new), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", preset_files())
+def test_presets_plan(name):
+    assert len({cell.name for cell in plan(read_study(name, None, ()))}) == (
+        12 if name == "end-to-end" else 18
+    )
