@@ -27,6 +27,13 @@ class Observations(Settings):
     def nbytes(self) -> int:
         return self.size * (1 if self.dtype == "uint8" else 4)
 
+    def require(self, given: "Observations", reader: str) -> None:
+        if given != self:
+            raise SufficeError(
+                f"The {reader} reads observations of {self}, but these are {given}. "
+                "Use the kind of world or data that it was made for."
+            )
+
     def __str__(self) -> str:
         return f"{self.dtype} {list(self.shape)}"
 

@@ -20,18 +20,26 @@ from suffice.errors import SufficeError
 
 FORMAT_VERSION = 1
 MANIFEST, WEIGHTS = "suffice.json", "weights.safetensors"
+_DRAFT = ".partial-"
 
 
 def claim(path: Path, kind: str, force: bool) -> None:
     """Refuse a destination that holds anything. `force` admits a file, or a stored thing of the same kind."""
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-        return
-    if path.is_dir() and kind_at(path) != kind:
-        raise SufficeError(
-            f"{path} exists and is not a stored {kind}, so it is left alone. Choose another path."
-        )
-    if not force:
-        raise SufficeError(f"{path} already exists. Choose another path, or replace it with --force.")
+    if not path.exists():
+        parent = nearest_existing(path)
+        if not (parent.is_dir() and os.access(parent, os.W_OK)):
+            raise SufficeError(
+                f"Cannot write {path}: {parent} is not a writable folder. Choose another path."
+            )
+    elif not _is_empty_folder(path):
+        if path.is_dir() and kind_at(path) != kind:
+            raise SufficeError(f"{path} is not a stored {kind}, so it is left alone. Choose another path.")
+        if not force:
+            raise SufficeError(f"{path} already exists. Choose another path, or replace it with --force.")
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(each for each in (path, *path.resolve().parents) if each.exists())
 
 
 def kind_at(folder: Path) -> str | None:
@@ -46,17 +54,24 @@ def new_folder(path: Path, kind: str, force: bool = False) -> Iterator[Path]:
     """Yield a hidden folder to fill, which becomes `path` only if the block finishes."""
     claim(path, kind, force)
     path = path.resolve()
-    with _scratch(path) as scratch:
-        (scratch / "new").mkdir()
-        yield scratch / "new"
-        claim(path, kind, force)
+    # An empty folder may be a shell's current one or a mount point, so it is filled and not replaced.
+    fill = _is_empty_folder(path)
+    with _scratch(path if fill else path.parent) as scratch:
+        draft = scratch / "new"
+        draft.mkdir()
+        yield draft
+        claim(path, kind, force and not fill)
+        if fill:
+            for part in sorted(draft.iterdir(), key=lambda part: part.name == MANIFEST):
+                part.rename(path / part.name)
+            return
         if path.exists():
             path.rename(scratch / "old")
-        (scratch / "new").rename(path)
+        draft.rename(path)
 
 
 def write_text(path: Path, text: str) -> None:
-    with _scratch(path) as scratch:
+    with _scratch(path.parent) as scratch:
         (scratch / "new").write_text(text, encoding="utf-8", newline="")
         (scratch / "new").replace(path)
 
@@ -111,14 +126,18 @@ def _flatten(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, np.nda
             yield prefix + name, np.array(value, order="C")
 
 
+def _is_empty_folder(path: Path) -> bool:
+    return path.is_dir() and all(part.name.startswith(_DRAFT) for part in path.iterdir())
+
+
 @contextmanager
-def _scratch(path: Path) -> Iterator[Path]:
-    """A hidden folder beside `path`. It names its writer, so that the next can clear up after a kill."""
-    prefix = f".partial-{socket.gethostname()}-"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    for left in path.parent.glob(f"{prefix}*"):
+def _scratch(parent: Path) -> Iterator[Path]:
+    """A hidden folder. It names its writer, so that the next can clear up after a kill."""
+    prefix = f"{_DRAFT}{socket.gethostname()}-"
+    parent.mkdir(parents=True, exist_ok=True)
+    for left in parent.glob(f"{prefix}*"):
         writer = left.name.removeprefix(prefix).partition("-")[0]
         if writer.isdigit() and not psutil.pid_exists(int(writer)):
             shutil.rmtree(left, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=f"{prefix}{os.getpid()}-", dir=path.parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=f"{prefix}{os.getpid()}-", dir=parent) as scratch:
         yield Path(scratch)

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -67,3 +68,10 @@ def test_what_cannot_be_read_says_why(tmp_path):
     manifest.write_text("{")
     with pytest.raises(SufficeError, match="damaged"):
         read(tmp_path / "a")
+
+
+def test_an_empty_folder_is_filled_in_place(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    store(Path(), mark=1)
+    assert read(Path())["mark"] == 1
+    assert [path.name for path in tmp_path.iterdir()] == [storage.MANIFEST]

@@ -148,15 +148,18 @@ class Comparison:
         phrases = ["collapsed"] if (self.values(representation, "active_dimensions") < 0.5).any() else []
         if lost := [label for label, verdict in verdicts.items() if verdict == Verdict.LOST]:
             phrases.append(f"lost {', '.join(lost)}")
-        for label in (label for label, verdict in verdicts.items() if verdict == Verdict.INCONCLUSIVE):
-            phrases.append(f"inconclusive on {label} ({self._doubt(representation, label)})")
+        doubts: dict[str, list[str]] = {}
+        for label, verdict in verdicts.items():
+            if verdict == Verdict.INCONCLUSIVE:
+                doubts.setdefault(self._doubt(representation, label), []).append(label)
+        phrases += [f"inconclusive on {', '.join(labels)} ({doubt})" for doubt, labels in doubts.items()]
         if not phrases and self._short(representation).all() and not self._return_caveat(representation):
-            return ["every label decodes, yet the agent falls short"]
+            return ["no loss found by the probes, yet the agent falls short"]
         return phrases or ["no loss found"]
 
     def _doubt(self, representation: str, label: str) -> str:
         if np.isnan(self.skills(representation, label)).any():
-            return "it does not vary in the test episodes"
+            return "no variation in the test episodes"
         return (
             "no supervised reference"
             if np.isnan(self.skills("supervised", label)).any()

@@ -52,7 +52,8 @@ class Probes(Results):
             "covered",
             "verdict",
         )
-        return text_table(header, map(self._line, self.labels))
+        title = f"Probes of {self.rows[0].representation}, on held-out episodes\n"
+        return title + text_table(header, map(self._line, self.labels))
 
     def _line(self, label: Label) -> tuple[str, ...]:
         scores = (
@@ -83,6 +84,8 @@ def probe(
     already, or False.
     """
     data.spec.require_labels("Probing")
+    if isinstance(reference, Encoder) and reference.name != "supervised":
+        raise SufficeError(f"The reference must be a supervised encoder, and this one is {reference.name}.")
     labels = data.spec.labels
     if isinstance(encoder, Encoder):
         name, features, mean = encoder.name, encode(encoder, data, seed=seed), encoder.mean()

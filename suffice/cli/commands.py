@@ -98,7 +98,8 @@ def train(
     suffice.objectives.Training(**settings)
     encoder = suffice.train(objective, episodes, seed=seed, **settings)
     encoder.save(out, force=force)
-    show(encoder.log, as_json)
+    if as_json or encoder.log.rows:
+        show(encoder.log, as_json)
 
 
 @app.command()

@@ -1,12 +1,15 @@
 """Collecting a fixed dataset from a world."""
 
 import os
+import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 import jax
 import numpy as np
+import psutil
 
-from suffice import progress, registry, seeds
+from suffice import progress, registry, seeds, storage
 from suffice.data import stored
 from suffice.data.episodes import Episodes, concatenate
 from suffice.envs.base import Env
@@ -35,11 +38,29 @@ def collect(
         raise SufficeError(f"A dataset needs at least 1 step; got steps={steps}.")
     policy = RandomPolicy(world.spec.actions) if policy is None else policy
     policy.check(world.spec)
+    _require_room(steps * world.spec.observations.nbytes, out)
     parts = _parts(world, policy, steps, seed)
     if out is None:
         return concatenate(list(parts))
     stored.write(parts, out, force=force)
     return stored.load(out)
+
+
+def _require_room(needed: int, out: str | os.PathLike[str] | None) -> None:
+    if out is None:
+        # Joining the parts holds the data twice.
+        room, place, remedy = psutil.virtual_memory().available // 2, "memory", "stream it to disk with out="
+    else:
+        room, place, remedy = (
+            shutil.disk_usage(storage.nearest_existing(Path(out))).free,
+            "disk",
+            "choose another",
+        )
+    if needed > room:
+        raise SufficeError(
+            f"This dataset needs {needed / 1e9:,.1f} GB, and the {place} has room for {room / 1e9:,.1f}. "
+            f"Collect fewer steps, or {remedy}."
+        )
 
 
 def _parts(env: Env, policy: Policy, steps: int, seed: int) -> Iterator[Episodes]:

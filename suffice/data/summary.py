@@ -9,7 +9,7 @@ from suffice.data.episodes import SPLITS, Episodes
 from suffice.results import text_table
 from suffice.spaces import Label
 
-_BINS = 10
+_BINS = 12
 _FEWEST_ROWS = 10
 
 
@@ -21,7 +21,7 @@ class Coverage:
     """The share of observations in which the label can be seen."""
     span: tuple[float, float]
     counts: list[int]
-    """Visible rows in each class, or in each tenth of the span: the declared one, else the one observed."""
+    """Visible rows in each class, or in each twelfth of the span: the declared one, else the one observed."""
     covered: float
     """The share of those bins that hold at least 10 rows."""
 

@@ -7,7 +7,6 @@ from typing import Any
 from flax import struct
 from jax import Array
 
-from suffice.errors import SufficeError
 from suffice.results import Results
 from suffice.spaces import Observations, Spec
 
@@ -53,11 +52,7 @@ class Encoder(struct.PyTreeNode):
 
     def check(self, spec: Spec) -> None:
         """Raise `SufficeError` unless this encoder can read such a world or dataset."""
-        if spec.observations != self.spec.observations:
-            raise SufficeError(
-                f"The encoder reads observations of {self.spec.observations}, but these are "
-                f"{spec.observations}. Use an encoder that was trained on this kind of observation."
-            )
+        self.spec.observations.require(spec.observations, "encoder")
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         from suffice.encoders.stored import save_encoder

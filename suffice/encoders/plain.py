@@ -43,3 +43,6 @@ class Truth(Encoder):
         if spec.labels != self.spec.labels:
             mine, theirs = ([label.name for label in each.labels] for each in (self.spec, spec))
             raise SufficeError(f"This truth reference reads the labels {mine}, but here they are {theirs}.")
+
+
+PLAIN: dict[str, type[Encoder]] = {"raw": Raw, "truth": Truth}

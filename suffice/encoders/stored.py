@@ -7,12 +7,10 @@ from typing import Any
 from suffice import registry, storage
 from suffice.encoders.base import Encoder
 from suffice.encoders.neural import NeuralEncoder, Record
-from suffice.encoders.plain import Raw, Truth
+from suffice.encoders.plain import PLAIN
 from suffice.errors import SufficeError
 from suffice.results import Results, Row
 from suffice.spaces import Spec
-
-_PLAIN: dict[str, type[Encoder]] = {"raw": Raw, "truth": Truth}
 
 
 def save_encoder(encoder: Encoder, path: str | os.PathLike[str], *, force: bool = False) -> None:
@@ -31,7 +29,7 @@ def save_encoder(encoder: Encoder, path: str | os.PathLike[str], *, force: bool 
                 "origin": record.origin,
                 "log": record.log.to_json()["rows"],
             }
-        elif type(encoder) in _PLAIN.values():
+        elif type(encoder) in PLAIN.values():
             manifest["type"] = encoder.name
         else:
             raise SufficeError(f"A {type(encoder).__name__} has no stored form. Save its weights yourself.")
@@ -43,7 +41,7 @@ def load_encoder(path: str | os.PathLike[str]) -> Encoder:
     with storage.reading(folder, "encoder") as manifest:
         spec = Spec(**manifest["spec"])
         if manifest["type"] != "neural":
-            return _PLAIN[manifest["type"]](spec)
+            return PLAIN[manifest["type"]](spec)
         weights = storage.read_arrays(folder / storage.WEIGHTS)
         log = Results(tuple(Row(**row) for row in manifest["log"]))
         return NeuralEncoder(

@@ -2,20 +2,19 @@
 
 import warnings
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from suffice import registry
 from suffice.data.episodes import Episodes
 from suffice.encoders.base import Encoder
 from suffice.encoders.neural import NeuralEncoder, Record, untrained
-from suffice.encoders.plain import Raw, Truth
+from suffice.encoders.plain import PLAIN
 from suffice.errors import unknown
 from suffice.objectives.base import Objective, parse_objective
 from suffice.objectives.supervised import Supervised, labels_as_actions
 from suffice.objectives.trainer import Training, optimise
 from suffice.results import Results
-
-PLAIN = {"truth": Truth, "raw": Raw}
 
 
 def train(
@@ -36,30 +35,36 @@ def train(
     training = Training(**settings)
     chosen = resolve(objective)
     if isinstance(chosen, Objective):
-        encoder = optimise(chosen, data, training, seed, start, frozen)
+        encoder, record = optimise(chosen, data, training, seed, start, frozen)
     elif chosen == "supervised":
-        # As the ceiling of what can be seen, it pays no price for information.
-        free = training.model_copy(update={"bottleneck": 0.0})
-        encoder = optimise(
-            Supervised(labels=data.spec.labels), labels_as_actions(data), free, seed, start, frozen
-        )
-        encoder = encoder.replace(spec=data.spec)
-        assert encoder.record
-        encoder.record.origin["data"] = data.fingerprint
+        encoder, record = _supervised(data, training, seed, start, frozen)
     elif chosen == "random":
-        origin = {"settings": training.model_dump(mode="json"), "seed": int(seed)}
-        return untrained(data, training, seed).replace(record=Record("random", origin, {}, Results(())))
+        encoder, record = untrained(data, training, seed), Record("random", {}, {}, Results(()))
     else:
         plain = PLAIN[chosen](data.spec)
         plain.check(data.spec)
         return plain
-    if encoder.log.final("active_dimensions") < 0.5:
+    origin = record.origin | {"seed": int(seed), "data": data.fingerprint}
+    encoder = encoder.replace(spec=data.spec, record=replace(record, origin=origin))
+    if encoder.log.rows and encoder.log.final("active_dimensions") < 0.5:
         warnings.warn(
             f"The {encoder.name} encoder collapsed: on held-out episodes z does not depend on the "
             "observation. Lower bottleneck or learning_rate, or raise steps.",
             stacklevel=2,
         )
     return encoder
+
+
+def _supervised(
+    data: Episodes, training: Training, seed: int, start: NeuralEncoder | None, frozen: Collection[str]
+) -> tuple[NeuralEncoder, Record]:
+    """As the ceiling of what can be seen, it has no bottleneck, and room in z for every label."""
+    training, needed = training.changed(bottleneck=0), sum(label.size for label in data.spec.labels)
+    if start is None and training.latent < needed:
+        training = training.changed(latent=needed)
+    return optimise(
+        Supervised(labels=data.spec.labels), labels_as_actions(data), training, seed, start, frozen
+    )
 
 
 def resolve(objective: Objective | str, also: Collection[str] = ()) -> Objective | str:

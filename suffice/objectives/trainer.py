@@ -92,20 +92,25 @@ def optimise(
     data: Episodes,
     settings: Training,
     seed: int,
-    start: NeuralEncoder | None = None,
-    frozen: Collection[str] = (),
-) -> NeuralEncoder:
+    start: NeuralEncoder | None,
+    frozen: Collection[str],
+) -> tuple[NeuralEncoder, Record]:
     """Train on the training split, logging figures on the validation split. See `suffice.train`."""
     total = objective.as_sum()
     encoder = _starting_point(data, settings, seed, start, frozen)
     sizes = {"steps": total.window, "batch": settings.batch, "history": encoder.frames - 1}
     sample, held_out = (WindowSampler(data, split, **sizes) for split in ("train", "validation"))
     windows = [held_out(seeds.generator(seed, "held out", index)) for index in range(_HELD_OUT_BATCHES)]
-    origin = {"objective": registry.describe(total)["terms"], "settings": settings.model_dump(mode="json")}
+    origin = {
+        "objective": registry.describe(total)["terms"],
+        "settings": settings.model_dump(mode="json", exclude=set(Architecture.model_fields)),
+        "start": start and start.record and start.record.origin,
+    }
 
     loss = _Loss(_Heads(total, data.spec, encoder.latent), frozenset(frozen))
-    if start and start.record and start.record.origin.get("objective") == origin["objective"]:
-        heads = start.record.heads
+    earlier = start.record if start and start.spec.actions == data.spec.actions else None
+    if earlier and earlier.origin.get("objective") == origin["objective"]:
+        heads = earlier.heads
     else:
         heads = _initial_heads(loss.heads, windows[0], seeds.key(seed, "head weights"))
     shell = encoder.replace(params=None, scaling=jax.device_put(encoder.scaling))
@@ -131,9 +136,8 @@ def optimise(
     rows += [replace(row, step=None) for row in latest]
 
     log = Results(tuple(replace(row, representation=total.name, seed=seed) for row in rows))
-    origin |= {"seed": int(seed), "data": data.fingerprint}
     params = jax.device_get(checkpoint.params)
-    return encoder.replace(params=params["encoder"], record=Record(total.name, origin, params["heads"], log))
+    return encoder.replace(params=params["encoder"]), Record(total.name, origin, params["heads"], log)
 
 
 def _starting_point(

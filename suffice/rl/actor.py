@@ -10,7 +10,6 @@ from jax import Array
 
 from suffice.encoders.networks import MLP, Network
 from suffice.encoders.scaling import Scaling, scaled
-from suffice.errors import SufficeError
 from suffice.fitting import Params
 from suffice.policy import TimeStep, check_actions, from_unit
 from suffice.spaces import Discrete, Spec
@@ -64,11 +63,7 @@ class Actor(struct.PyTreeNode):
         return carry, from_unit(actions, unit)
 
     def check(self, spec: Spec) -> None:
-        if spec.observations != self.spec.observations:
-            raise SufficeError(
-                f"The policy reads observations of {self.spec.observations}, but these are "
-                f"{spec.observations}. Use the world it was made for."
-            )
+        self.spec.observations.require(spec.observations, "policy")
         check_actions(self.spec.actions, spec)
 
 

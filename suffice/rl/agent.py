@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import Any, Self
 
 from jax import Array
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from suffice.encoders.scaling import Scaling
 from suffice.errors import SufficeError
@@ -20,7 +20,7 @@ _REPLAY_BYTES = 2**31
 class Agent(Settings):
     """Settings with pure methods. The driver owns the worlds and the replay, and calls them."""
 
-    steps: PositiveInt | None = None
+    steps: int | None = Field(default=None, gt=0, le=2_000_000_000)
     """In the world, warm-up included. By default 320,000 for discrete actions, 20,000 for continuous."""
     worlds: PositiveInt | None = None
     """Instances stepped for each update. By default 16 for discrete actions, 1 for continuous."""

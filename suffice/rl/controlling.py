@@ -13,7 +13,7 @@ from suffice.envs.base import Env
 from suffice.envs.driver import episode_returns
 from suffice.errors import SufficeError
 from suffice.policy import Policy, RandomPolicy
-from suffice.results import Results, measured
+from suffice.results import Results, measured, number
 from suffice.rl.agent import Agent
 from suffice.rl.loop import learn
 from suffice.rl.stored import save_policy
@@ -28,6 +28,13 @@ class Control(Results):
     """The final greedy policy, encoder included: it acts in the world itself."""
     steps: int
     origin: dict[str, Any]
+
+    def __repr__(self) -> str:
+        row = self.rows[-1]
+        return (
+            f"{row.agent} on {row.representation}: return {number(self.final('return'))} after {self.steps:,} "
+            f"steps of {row.env}, against {number(self.final('uniform_return'))} for uniform actions"
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {"return": self.final("return"), "steps": self.steps, **super().to_json()}

@@ -13,9 +13,6 @@ from typing import Any
 
 from suffice import registry
 from suffice.errors import SufficeError
-from suffice.studies.cells import Cell
-from suffice.studies.definition import Procedure
-from suffice.studies.pipeline import run_cell
 
 
 def serve(plugins: list[str]) -> None:
@@ -39,6 +36,11 @@ def _listen(jobs: SimpleQueue[str]) -> None:
 
 def _attempt(job: dict[str, Any]) -> str:
     """Run a cell with all output going to its log. Returns the cause of failure, or an empty string."""
+    # Imported here, so that an interruption during these slow imports ends the worker quietly too.
+    from suffice.studies.cells import Cell
+    from suffice.studies.definition import Procedure
+    from suffice.studies.pipeline import run_cell
+
     cell, study = Cell(**job["cell"]), Path(job["study"])
     with cell.log(study).open("w") as log:
         for stream in (sys.stdout, sys.stderr):

@@ -31,7 +31,7 @@ def compare(*rows, truth=(1, 1), supervised=(1, 1)):
         ([0.9, 0.1], [1, 1], [1, 1, 1], "inconclusive on x (the seeds disagree); return 1.00"),
         ([1, 1], [0.4, 0.4], [-0.4, 0, 0.4], "(inconclusive: the curve is still rising)"),
         ([1, 1], [0, 1], [0.5, 0.5, 0.5], "(inconclusive: the seeds disagree)"),
-        ([1, 1], [0, 0], [0, 0, 0], "every label decodes, yet the agent falls short; return 0.00"),
+        ([1, 1], [0, 0], [0, 0, 0], "no loss found by the probes, yet the agent falls short; return 0.00"),
     ],
 )
 def test_findings(scores, returns, curve, sentence):

@@ -144,6 +144,8 @@ def test_the_mean_is_scored_beside_the_sample(data):
 
 
 def test_refusals(data):
+    with pytest.raises(SufficeError, match="must be a supervised encoder"):
+        suffice.probe(data.labels, data, reference=suffice.train("raw", data))
     with pytest.raises(SufficeError, match="20000 rows of features for 22000 observations"):
         suffice.probe(np.zeros((20_000, 2)), data)
     for split in ("train", "test"):

@@ -64,8 +64,9 @@ def test_collect_train_probe_control_and_play(run):
     [
         ("collect catchr --out new", "Did you mean 'catcher'?"),
         ("collect catcher --steps 0 --out new", "at least 1 step"),
+        ("collect catcher --steps 99999999999 --out new", "Collect fewer steps"),
         ("collect pendulum --out data", "--force"),
-        ("collect pendulum --out data/rewards.npy/new", "data/rewards.npy"),
+        ("collect pendulum --out data/rewards.npy/new", "not a writable folder"),
         ("study catcher-grp --out new", "Did you mean 'catcher-grip'?"),
         ("study gone.toml --out new", "No study file at gone.toml"),
         ("study catcher --seeds a --out new", "whole numbers"),
@@ -110,7 +111,7 @@ def test_a_terminated_command_leaves_no_file(tmp_path):
         "collect",
         "catcher",
         "--steps",
-        "300000",
+        "100000",
         "--out",
         "data",
     ]

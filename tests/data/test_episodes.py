@@ -84,6 +84,6 @@ def test_arrays_that_do_not_fit_are_refused(data):
 
 def test_coverage_shows_what_a_policy_never_visits():
     still = suffice.inspect(suffice.collect("catcher", 4000, policy=Scripted(lambda _: 2)))
-    assert (still.coverage["paddle_x"].covered, still.coverage["fruit_y"].covered) == (0.1, 1)
+    assert (still.coverage["paddle_x"].covered, still.coverage["fruit_y"].covered) == (1 / 12, 1)
     assert (still.transitions, still.terminated + still.truncated) == (4000, still.episodes)
     assert 0.8 < still.coverage["fruit_x"].visible < 0.9

@@ -42,7 +42,7 @@ def test_labels_and_held_out_episodes_never_reach_the_weights(data):
 def test_supervised_reads_every_label_where_it_is_visible(data):
     hidden = np.random.default_rng(0).random(data.labels.shape) < 0.5
     masked = replace(data, labels=np.where(hidden, np.float32("nan"), data.labels), visible=~hidden)
-    encoder = suffice.train("supervised", masked, steps=300)
+    encoder = suffice.train("supervised", masked, steps=300, latent=1)
     assert encoder.log.final("held_out_loss") < 0.02
     assert (encoder.spec, encoder.mean(), encoder.record.origin["data"]) == (
         data.spec,
