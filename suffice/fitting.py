@@ -17,7 +17,7 @@ Params = Any
 Metrics = dict[str, Array]
 
 _ADAM = optax.scale_by_adam()
-_WARM_UP = 0.02
+_RISE, _FALL = 0.02, 0.4
 
 
 class Loss(Protocol):
@@ -48,13 +48,13 @@ def fit(
     checkpoints: int,
     average_rate: float | None = None,
 ) -> Iterator[Checkpoint]:
-    """Minimise with Adam under a cosine schedule, yielding evenly spaced checkpoints.
+    """Minimise with `descend`, yielding evenly spaced checkpoints.
 
     Steps are compiled one at a time: on a CPU, a convolution's gradient inside `lax.scan` is many times
     slower than outside it.
     """
     key = seeds.key(seed, "gradient noise")
-    average, moments = None if average_rate is None else params, _start(params)
+    average, moments = None if average_rate is None else params, fresh_moments(params)
     done = 0
     for stop in evenly_spaced(steps, checkpoints):
         log: list[Metrics] = []
@@ -93,7 +93,16 @@ def masked_mean(values: Array, mask: Array) -> Array:
     return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(), 1)
 
 
-_start = jax.jit(_ADAM.init)
+fresh_moments = jax.jit(_ADAM.init)
+
+
+def descend(
+    params: Params, gradient: Params, moments: optax.OptState, learning_rate: Array | float, progress: Array
+) -> tuple[Params, optax.OptState]:
+    """One step of Adam. The rate rises over the first 2% of a run, and falls to zero over the last 40%."""
+    direction, moments = _ADAM.update(gradient, moments)
+    rate = learning_rate * jnp.minimum(jnp.minimum(progress / _RISE, (1 - progress) / _FALL), 1)
+    return jax.tree.map(lambda weights, change: weights - rate * change, params, direction), moments
 
 
 @partial(jax.jit, static_argnames="loss", donate_argnames="moments")
@@ -113,9 +122,7 @@ def _step(
     (value, metrics), gradient = jax.value_and_grad(loss, has_aux=True)(
         params, average, batch, jax.random.fold_in(key, step), progress
     )
-    direction, moments = _ADAM.update(gradient, moments)
-    rate = learning_rate * jnp.minimum(progress / _WARM_UP, 1) * (1 + jnp.cos(jnp.pi * progress)) / 2
-    params = jax.tree.map(lambda weights, change: weights - rate * change, params, direction)
+    params, moments = descend(params, gradient, moments, learning_rate, progress)
     if average_rate is not None:
         average = optax.incremental_update(params, average, average_rate)
     return params, average, moments, {**metrics, "loss": value}

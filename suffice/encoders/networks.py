@@ -39,6 +39,25 @@ class Network(Settings):
         return self.layers(x / jnp.float32(255) if x.dtype == jnp.uint8 else x)
 
 
+class _ColourDense(nn.Module):
+    """A dense layer on a patch whose colour differences are amplified, and its brightness damped.
+
+    Channels rise and fall together, so without this gradient descent finds colour late, or never. The
+    change of basis is folded into the weights, where it costs nothing.
+    """
+
+    features: int
+    channels: int
+
+    @nn.compact
+    def __call__(self, patches: Array) -> Array:
+        size = patches.shape[-1]
+        brightness = jnp.kron(jnp.eye(size // self.channels), jnp.ones((self.channels,) * 2) / self.channels)
+        basis = 4 * (jnp.eye(size) - brightness) + 0.5 * brightness
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (size, self.features))
+        return patches @ (basis @ kernel) + self.param("bias", nn.initializers.zeros, (self.features,))[None]
+
+
 class Patches(Network):
     """Three layers on non-overlapping patches: matrix products only, so it is fast on a CPU.
 
@@ -57,7 +76,7 @@ class Patches(Network):
         x = x.reshape(batch, x.shape[1] // 16, 2, 2, 4, x.shape[2] // 16, 2, 2, 4 * channels)
         x = x.transpose(0, 1, 5, 2, 6, 3, 7, 4, 8).reshape(-1, 16 * channels)
         first, second, third = self.channels
-        x = nn.relu(nn.Dense(first)(x))
+        x = nn.relu(_ColourDense(first, channels)(x))
         x = nn.relu(nn.Dense(second)(x.reshape(-1, 4 * first)))
         what = nn.LayerNorm()(10 * x.reshape(batch, -1, second).mean(1))
         x = nn.relu(nn.Dense(third)(x.reshape(-1, 4 * second)))

@@ -27,9 +27,9 @@ _PARTS = ("encoder", "heads")
 
 
 class Training(Architecture):
-    steps: PositiveInt = 1500
+    steps: PositiveInt = 2000
     batch: int = Field(default=128, ge=2)
-    learning_rate: PositiveFloat = 2e-3
+    learning_rate: PositiveFloat = 3e-3
     bottleneck: NonNegativeFloat = 0.01
     """The price of a nat of I(Z; S), ramped in from 20% to 60% of training. At 0, z has no noise."""
     target_rate: float = Field(default=0.01, gt=0, le=1)

@@ -14,26 +14,26 @@ from suffice.rl.replay import Replay
 from suffice.settings import Settings
 from suffice.spaces import Discrete, Spec
 
-_REPLAY_BYTES = 2**31
+_REPLAY_BYTES = 2**30
 
 
 class Agent(Settings):
     """Settings with pure methods. The driver owns the worlds and the replay, and calls them."""
 
     steps: int | None = Field(default=None, gt=0, le=2_000_000_000)
-    """In the world, warm-up included. By default 320,000 for discrete actions, 20,000 for continuous."""
+    """In the world, warm-up included. By default 256,000 for discrete actions, 20,000 for continuous."""
     worlds: PositiveInt | None = None
     """Instances stepped for each update. By default 16 for discrete actions, 1 for continuous."""
     warm_up: PositiveInt = 1000
     """Steps of uniform actions before learning starts; at most half of `steps`."""
     capacity: PositiveInt | None = None
-    """Transitions that the replay keeps. By default all of them, or as many as fit in 2 GiB."""
+    """Transitions that the replay keeps. By default all of them, or as many as fit in 1 GiB."""
 
     def defaults(self, spec: Spec) -> dict[str, Any]:
         """Values for the settings that were left as None."""
         discrete = isinstance(spec.actions, Discrete)
         return {
-            "steps": 320_000 if discrete else 20_000,
+            "steps": 256_000 if discrete else 20_000,
             "worlds": 16 if discrete else 1,
             "capacity": _REPLAY_BYTES // (2 * spec.observations.nbytes),
         }

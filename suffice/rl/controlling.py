@@ -32,8 +32,8 @@ class Control(Results):
     def __repr__(self) -> str:
         row = self.rows[-1]
         return (
-            f"{row.agent} on {row.representation}: return {number(self.final('return'))} after {self.steps:,} "
-            f"steps of {row.env}, against {number(self.final('uniform_return'))} for uniform actions"
+            f"{row.agent} on {row.representation}: return {number(self.final('return'))} after "
+            f"{self.steps:,} steps of {row.env}; uniform actions get {number(self.final('uniform_return'))}"
         )
 
     def to_json(self) -> dict[str, Any]:

@@ -12,14 +12,12 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from suffice.encoders.networks import MLP, network_for
 from suffice.encoders.neural import NetworkSetting
 from suffice.encoders.scaling import Scaling
-from suffice.fitting import Metrics, Params
+from suffice.fitting import Metrics, Params, descend, fresh_moments
 from suffice.policy import action_features
 from suffice.rl.actor import Actor, Torso, squashed_sample
 from suffice.rl.agent import Agent
 from suffice.rl.replay import Backup, Replay
 from suffice.spaces import Discrete, Spec
-
-_ADAM = optax.scale_by_adam()
 
 
 class Learner(NamedTuple):
@@ -35,10 +33,12 @@ class SAC(Agent):
     hidden: tuple[PositiveInt, ...] = (64, 64)
     batch: PositiveInt = 128
     learning_rate: PositiveFloat = 2e-3
-    """Adam's, falling to zero over the second half of the run."""
     discount: float = Field(default=0.99, ge=0, lt=1)
-    lookahead: PositiveInt = 5
-    """Real rewards in each backup before it bootstraps (n-step returns, uncorrected)."""
+    lookahead: PositiveInt | None = None
+    """Real rewards in each backup before it bootstraps (n-step returns, uncorrected).
+
+    By default 5 for discrete actions, and 1 for continuous ones, where the bias costs more than it gains.
+    """
     target_rate: float = Field(default=0.03, gt=0, le=1)
     temperature: PositiveFloat | None = None
     """Fixed if given. Otherwise it is tuned toward `target_entropy`."""
@@ -54,6 +54,7 @@ class SAC(Agent):
             "target_entropy": 0.3 * math.log(actions.count)
             if isinstance(actions, Discrete)
             else -actions.size,
+            "lookahead": 5 if isinstance(actions, Discrete) else 1,
             "network": network_for(observations, self.network) if has_torso else None,
         }
 
@@ -72,19 +73,18 @@ class SAC(Agent):
             "log_temperature": jnp.log(jnp.float32(self.temperature or 0.1)),
         }
         return Learner(
-            params, {name: params[name] for name in ("torso", "critics")}, _ADAM.init(params), shell
+            params, {name: params[name] for name in ("torso", "critics")}, fresh_moments(params), shell
         )
 
     def policy(self, state: Learner, *, greedy: bool) -> Actor:
         return state.shell.replace(params=state.params["actor"], torso=state.params["torso"], greedy=greedy)
 
     def update(self, state: Learner, replay: Replay, key: Array, progress: Array) -> tuple[Learner, Metrics]:
+        assert self.lookahead
         batch_key, loss_key = jax.random.split(key)
         batch = replay.sample(batch_key, self.batch, self.discount, self.lookahead)
         gradient, losses = jax.grad(self._loss, has_aux=True)(state.params, state, batch, loss_key)
-        direction, moments = _ADAM.update(gradient, state.moments)
-        rate = self.learning_rate * jnp.minimum(2 * (1 - progress), 1)
-        params = jax.tree.map(lambda weights, change: weights - rate * change, state.params, direction)
+        params, moments = descend(state.params, gradient, state.moments, self.learning_rate, progress)
         target = optax.incremental_update(
             {name: params[name] for name in state.target}, state.target, self.target_rate
         )

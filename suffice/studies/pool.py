@@ -20,7 +20,7 @@ import psutil
 
 from suffice.studies.cells import Cell
 
-_WORKER_BYTES = 1.5 * 2**30
+_WORKER_BYTES = 1.75 * 2**30
 _ENVIRONMENT = {
     **dict.fromkeys(["PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",

@@ -176,5 +176,5 @@ def test_mistakes_are_refused_before_any_work(file, tmp_path, old, new, message)
 @pytest.mark.parametrize("name", preset_files())
 def test_presets_plan(name):
     assert len({cell.name for cell in plan(read_study(name, None, ()))}) == (
-        12 if name == "end-to-end" else 18
+        24 if name == "end-to-end" else 18
     )
