@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from types import UnionType
 
 
 class SufficeError(Exception):
@@ -16,6 +17,11 @@ class DivergedError(SufficeError):
             f"Training diverged: '{term}' is not finite at step {step} of seed {seed}. "
             "Lower learning_rate, or look for extreme values in the data."
         )
+
+
+def expect(value: object, kind: type | UnionType, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise SufficeError(f"Expected {wanted}, but got a {type(value).__name__}.")
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> SufficeError:

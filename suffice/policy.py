@@ -1,7 +1,7 @@
 """What a world says at each step, and the Policy contract that answers it."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +27,7 @@ class TimeStep(NamedTuple):
         return self.terminated | self.truncated
 
 
+@runtime_checkable
 class Policy(Protocol):
     """A pytree that acts in one instance of a world, with any memory in its carry."""
 

@@ -64,6 +64,8 @@ def build(kind: str, given: Any) -> Any:
     elif isinstance(given, Mapping):
         settings = dict(given)
         name = str(settings.pop("name", ""))
+    elif isinstance(given, type):
+        raise SufficeError(f"{given.__name__} is a class. Call it to make one: {given.__name__}().")
     else:
         return given
     if name not in names(kind):
@@ -80,6 +82,13 @@ def name_of(part: object) -> str:
     address = _address(type(part))
     found = (name for kind in _entries.values() for name, entry in kind.items() if _address(entry) == address)
     return next(found, type(part).__name__)
+
+
+def spelled(part: object) -> str:
+    """The name, with any settings that differ from the defaults: `inverse(k=3)`."""
+    settings = part.model_dump(exclude_defaults=True) if isinstance(part, Settings) else {}
+    changed = ", ".join(f"{key}={value}" for key, value in settings.items())
+    return name_of(part) + (f"({changed})" if changed else "")
 
 
 def describe(part: object) -> dict[str, Any]:
@@ -113,7 +122,12 @@ def load_plugin(path: Path) -> None:
     if not path.is_file() or spec is None or spec.loader is None:
         raise SufficeError(f"No plug-in at {path}. Give the path of a .py file.")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    try:
+        spec.loader.exec_module(module)
+    except ModuleNotFoundError as error:
+        raise SufficeError(
+            f"The plug-in {path} cannot import '{error.name}'. Install it, or move its code into the plug-in."
+        ) from error
 
 
 def _address(entry: str | Callable[..., Any]) -> str:

@@ -36,6 +36,14 @@ def claim(path: Path, kind: str, force: bool) -> None:
             raise SufficeError(f"{path} is not a stored {kind}, so it is left alone. Choose another path.")
         if not force:
             raise SufficeError(f"{path} already exists. Choose another path, or replace it with --force.")
+        if path.is_dir():
+            with reading(path, kind) as manifest:
+                others = {part.name for part in path.iterdir()} - {MANIFEST, *manifest["parts"]}
+            if others:
+                raise SufficeError(
+                    f"Replacing {path} would also delete {', '.join(sorted(others))} inside it. "
+                    "Move that out, or choose another path."
+                )
 
 
 def nearest_existing(path: Path) -> Path:
@@ -81,7 +89,15 @@ def library_versions() -> dict[str, str]:
 
 
 def write_manifest(folder: Path, kind: str, content: Mapping[str, Any]) -> None:
-    manifest = {"kind": kind, "format": FORMAT_VERSION, "versions": library_versions(), **content}
+    """Call this last: it lists the parts beside it."""
+    parts = sorted(part.name for part in folder.iterdir())
+    manifest = {
+        "kind": kind,
+        "format": FORMAT_VERSION,
+        "versions": library_versions(),
+        "parts": parts,
+        **content,
+    }
     write_text(folder / MANIFEST, json.dumps(manifest, indent=1))
 
 
@@ -94,7 +110,8 @@ def reading(folder: Path, kind: str) -> Iterator[dict[str, Any]]:
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         if manifest["kind"] != kind:
-            raise SufficeError(f"{folder} holds a stored {manifest['kind']}, not the {kind} needed here.")
+            hint = f" Give {folder / kind}." if (folder / kind).is_dir() else ""
+            raise SufficeError(f"{folder} holds a stored {manifest['kind']}, not the {kind} needed.{hint}")
         if manifest["format"] > FORMAT_VERSION:
             raise SufficeError(f"{folder} is in format {manifest['format']}. Upgrade suffice to read it.")
         yield manifest

@@ -32,6 +32,13 @@ def test_only_force_replaces_and_only_the_same_kind(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["a"]
 
 
+def test_force_never_deletes_what_a_user_put_inside(tmp_path):
+    store(tmp_path / "a")
+    (tmp_path / "a" / "notes.txt").write_text("mine")
+    with pytest.raises(SufficeError, match=r"would also delete notes\.txt"):
+        store(tmp_path / "a", force=True)
+
+
 def test_an_interrupted_replacement_keeps_the_old(tmp_path):
     store(tmp_path / "a", mark=1)
     with pytest.raises(KeyboardInterrupt), storage.new_folder(tmp_path / "a", "dataset", force=True):

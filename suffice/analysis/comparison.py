@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from suffice.analysis.statistics import interval
 from suffice.analysis.verdicts import Verdict, agreed, judge, skill
 from suffice.results import number, text_table
 
@@ -67,7 +66,10 @@ class Comparison:
         return [skill(*pair) for pair in zip(self.scores(representation, label), chances, strict=True)]
 
     def verdict(self, representation: str, label: str) -> Verdict:
-        return agreed(list(map(judge, self.skills(representation, label), self.skills("supervised", label))))
+        return agreed(self._verdicts(representation, label))
+
+    def _verdicts(self, representation: str, label: str) -> list[Verdict]:
+        return list(map(judge, self.skills(representation, label), self.skills("supervised", label)))
 
     def curves(self, representation: str, metric: str) -> pd.DataFrame:
         """Steps down, seeds across."""
@@ -111,7 +113,7 @@ class Comparison:
         outcome = f"return {number(self.values(representation, 'return').mean())}"
         if representation == "truth":
             return outcome + (
-                " (inconclusive: no better than uniform actions)" if self._reference_fails else ""
+                " (inconclusive: not clearly better than uniform actions)" if self._reference_fails else ""
             )
         if "truth" in self.representations and not self.trouble("truth"):
             outcome += f" against {number(self.values('truth', 'return').mean())} with the true state"
@@ -153,6 +155,8 @@ class Comparison:
             if verdict == Verdict.INCONCLUSIVE:
                 doubts.setdefault(self._doubt(representation, label), []).append(label)
         phrases += [f"inconclusive on {', '.join(labels)} ({doubt})" for doubt, labels in doubts.items()]
+        if not phrases and Verdict.KEPT not in verdicts.values():
+            return ["inconclusive (no label is observable)"]
         if not phrases and self._short(representation).all() and not self._return_caveat(representation):
             return ["no loss found by the probes, yet the agent falls short"]
         return phrases or ["no loss found"]
@@ -160,10 +164,12 @@ class Comparison:
     def _doubt(self, representation: str, label: str) -> str:
         if np.isnan(self.skills(representation, label)).any():
             return "no variation in the test episodes"
+        if np.isnan(self.skills("supervised", label)).any():
+            return "no supervised reference"
         return (
-            "no supervised reference"
-            if np.isnan(self.skills("supervised", label)).any()
-            else "the seeds disagree"
+            "the seeds disagree"
+            if len(set(self._verdicts(representation, label))) > 1
+            else "too faint to judge"
         )
 
     @cached_property
@@ -179,9 +185,9 @@ class Comparison:
 
     @cached_property
     def _reference_fails(self) -> bool:
-        """The truth agent's gain over uniform actions is not clear of zero."""
-        gain = interval(self._gains)
-        return gain.mean <= 0 or gain.low <= 0
+        """On some seed, the truth agent's gain is within three standard errors of zero."""
+        errors = np.hypot(*(self.values("truth", f"{name}_error") for name in ("return", "uniform_return")))
+        return bool((self._gains <= 3 * np.nan_to_num(errors)).any())
 
     def _return_caveat(self, representation: str) -> str:
         if self._reference_fails:

@@ -60,6 +60,10 @@ def decode(features: np.ndarray, data: Episodes, seed: int) -> np.ndarray:
     train, validation, test = (data.rows_in(split) for split in ("train", "validation", "test"))
     labels, targets, loss = data.spec.labels, label_targets(data), _Loss(data.spec.labels)
     features, scaling = _conditioned(features, train)
+    # Held-out rows are kept inside the training range, or one far outlier would decide a whole score.
+    in_train = np.isin(np.arange(len(features)), train)[:, None]
+    low = features.min(0, where=in_train, initial=features.max())
+    high = features.max(0, where=in_train, initial=features.min())
 
     def sample(random: np.random.Generator) -> tuple[Any, ...]:
         rows = train[random.integers(len(train), size=_BATCH)]
@@ -67,7 +71,9 @@ def decode(features: np.ndarray, data: Episodes, seed: int) -> np.ndarray:
 
     def outputs(params: Params, rows: np.ndarray) -> np.ndarray:
         chunks = np.resize(rows, (-(-len(rows) // _ROWS_AT_ONCE), _ROWS_AT_ONCE))
-        parts = [np.asarray(_outputs(loss, params, scaling, features[chunk])) for chunk in chunks]
+        parts = [
+            np.asarray(_outputs(loss, params, scaling, features[chunk].clip(low, high))) for chunk in chunks
+        ]
         return np.concatenate(parts, 1)[:, : len(rows)]
 
     params = _initial(

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from suffice.analysis.decoders import KINDS, decode
 from suffice.analysis.verdicts import Verdict, judge, skill
-from suffice.data.episodes import Episodes
+from suffice.data.episodes import A_DATASET, Episodes
 from suffice.data.summary import inspect
 from suffice.encoders.base import Encoder
 from suffice.encoders.neural import NeuralEncoder
 from suffice.encoders.offline import encode
-from suffice.errors import SufficeError
+from suffice.errors import SufficeError, expect
 from suffice.objectives.representations import train
 from suffice.objectives.trainer import Training
 from suffice.results import Results, Row, measured, number, text_table
@@ -83,6 +84,7 @@ def probe(
     judged against the supervised reference, which is trained here unless `reference` is that encoder
     already, or False.
     """
+    expect(data, Episodes, A_DATASET)
     data.spec.require_labels("Probing")
     if isinstance(reference, Encoder) and reference.name != "supervised":
         raise SufficeError(f"The reference must be a supervised encoder, and this one is {reference.name}.")
@@ -104,9 +106,9 @@ def probe(
     if reference is True and Verdict.INCONCLUSIVE in Probes(tuple(rows), labels, readings).verdicts.values():
         reference = train("supervised", data, seed=seed, **_budget(encoder))
     rows += rescored("supervised", reference) if isinstance(reference, Encoder) else []
-    env = data.origin.get("env", {}).get("name", "")
+    env = data.origin.get("name", "")
     return Probes(
-        tuple(replace(row, env=env, representation=name, seed=seed) for row in rows), labels, readings
+        tuple(replace(row, env=env, representation=name, seed=int(seed)) for row in rows), labels, readings
     )
 
 
@@ -157,6 +159,11 @@ def _budget(encoder: Encoder | np.ndarray) -> dict[str, Any]:
 
 
 def _checked(features: np.ndarray, data: Episodes) -> np.ndarray:
+    expect(
+        features,
+        np.ndarray | jax.Array | list,
+        "an encoder (from train or load_encoder), or an array of features",
+    )
     features = np.asarray(features)
     if features.dtype.kind not in "biuf" or features.ndim == 0 or features.size == 0:
         raise SufficeError(

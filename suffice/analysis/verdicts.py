@@ -30,7 +30,9 @@ def judge(own: float, ceiling: float) -> Verdict:
         return Verdict.INCONCLUSIVE
     if max(own, ceiling) < MARGIN:
         return Verdict.NOT_OBSERVABLE
-    return Verdict.LOST if own < ceiling - MARGIN else Verdict.KEPT
+    if own < ceiling - MARGIN:
+        return Verdict.LOST
+    return Verdict.KEPT if own >= MARGIN else Verdict.INCONCLUSIVE
 
 
 def agreed(verdicts: Collection[Verdict]) -> Verdict:

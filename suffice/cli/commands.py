@@ -129,7 +129,7 @@ def probe(
 def control(
     env: EnvName,
     encoder: Annotated[
-        Path | None, typer.Option(help="An encoder's folder; else the agent sees the world.")
+        str | None, typer.Option(help="An encoder's folder, or truth; else the agent sees the world.")
     ] = None,
     agent: Annotated[str, typer.Option(help="An agent: sac, or 'sac(discount=0.99)'.")] = "sac",
     steps: Annotated[int | None, typer.Option(help="Steps in the world.")] = None,
@@ -142,12 +142,13 @@ def control(
     as_json: Json = False,
 ) -> None:
     """Train an agent on a frozen encoder, and give its return."""
+    from suffice.encoders.plain import PLAIN
     from suffice.registry import build
     from suffice.storage import claim
 
     if out:
         claim(out, "policy", force)
-    frozen = suffice.load_encoder(encoder) if encoder else None
+    frozen = encoder if encoder is None or encoder in PLAIN else suffice.load_encoder(encoder)
     chosen = build("agent", agent).changed(**settings_from(sets, steps))
     result = suffice.control(frozen, env, agent=chosen, seed=seed, episodes=episodes)
     if out:

@@ -12,9 +12,9 @@ import psutil
 from suffice import progress, registry, seeds, storage
 from suffice.data import stored
 from suffice.data.episodes import Episodes, concatenate
-from suffice.envs.base import Env
+from suffice.envs.base import Env, as_env
 from suffice.envs.driver import play_episodes
-from suffice.errors import SufficeError
+from suffice.errors import SufficeError, expect
 from suffice.policy import Policy, RandomPolicy
 
 _BYTES_AT_ONCE = 2**24
@@ -33,10 +33,11 @@ def collect(
 
     With `out`, the data streams to that folder and comes back memory-mapped.
     """
-    world: Env = registry.build("env", env)
+    world = as_env(env)
     if steps < 1:
         raise SufficeError(f"A dataset needs at least 1 step; got steps={steps}.")
     policy = RandomPolicy(world.spec.actions) if policy is None else policy
+    expect(policy, Policy, "a policy (from control or load_policy)")
     policy.check(world.spec)
     _require_room(steps * world.spec.observations.nbytes, out)
     parts = _parts(world, policy, steps, seed)
@@ -65,7 +66,12 @@ def _require_room(needed: int, out: str | os.PathLike[str] | None) -> None:
 
 def _parts(env: Env, policy: Policy, steps: int, seed: int) -> Iterator[Episodes]:
     spec, key = env.spec, seeds.key(seed, "collection")
-    origin = {"env": registry.describe(env), "policy": type(policy).__name__, "seed": int(seed)}
+    origin = {
+        "name": registry.spelled(env),
+        "env": registry.describe(env),
+        "policy": type(policy).__name__,
+        "seed": int(seed),
+    }
     at_once = int(np.clip(_BYTES_AT_ONCE // (spec.horizon * spec.observations.nbytes), 1, 256))
     numbers, done = np.arange(at_once), 0
     with progress.track("collecting", steps) as report:

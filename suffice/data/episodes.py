@@ -14,6 +14,7 @@ from suffice.spaces import Discrete, Spec
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
+A_DATASET = "a dataset (from collect or load)"
 ARRAYS = ("observations", "labels", "visible", "actions", "rewards", "lengths", "terminated")
 
 

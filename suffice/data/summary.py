@@ -36,6 +36,7 @@ class Summary:
     observation_dtype: str
     actions: str
     mean_return: float
+    """Without a last episode that the end of collection cut short."""
     split: dict[str, int]
     labels: list[str]
     coverage: dict[str, Coverage]
@@ -67,6 +68,8 @@ class Summary:
 
 
 def inspect(data: Episodes) -> Summary:
+    returns = np.add.reduceat(data.rewards, data.first_step, dtype=np.float64)
+    cut_short = len(data) > 1 and not data.terminated[-1] and data.lengths[-1] < data.spec.horizon
     return Summary(
         episodes=len(data),
         transitions=data.steps,
@@ -75,7 +78,7 @@ def inspect(data: Episodes) -> Summary:
         observation_shape=list(data.spec.observations.shape),
         observation_dtype=data.spec.observations.dtype,
         actions=str(data.spec.actions),
-        mean_return=float(data.rewards.sum(dtype=np.float64) / len(data)),
+        mean_return=float((returns[:-1] if cut_short else returns).mean()),
         split={name: int((data.split == index).sum()) for index, name in enumerate(SPLITS)},
         labels=[label.name for label in data.spec.labels],
         coverage={

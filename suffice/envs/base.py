@@ -8,11 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from suffice import registry
+from suffice.errors import expect
 from suffice.policy import TimeStep
 from suffice.settings import Settings
 from suffice.spaces import Spec
 
 
+@runtime_checkable
 class Env(Protocol):
     """One instance of a world, as a pytree with pure methods and no auto-reset. Callers `vmap`."""
 
@@ -51,6 +54,12 @@ class World(Settings):
 
     @abstractmethod
     def step(self, state: Any, action: Array, key: Array) -> tuple[Any, TimeStep]: ...
+
+
+def as_env(given: Env | str) -> Env:
+    world = registry.build("env", given)
+    expect(world, Env, "a world, such as Catcher() or its name")
+    return world
 
 
 def stack_labels(spec: Spec, timestep: TimeStep) -> tuple[Array, Array]:

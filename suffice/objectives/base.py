@@ -48,15 +48,17 @@ class Objective(Settings):
 
     @property
     def name(self) -> str:
-        """The registered name, with any settings that differ from the defaults: `inverse(k=3)`."""
-        changed = ", ".join(f"{key}={value}" for key, value in self.model_dump(exclude_defaults=True).items())
-        return registry.name_of(self) + (f"({changed})" if changed else "")
+        return registry.spelled(self)
 
     def as_sum(self) -> "Sum":
         return Sum(terms=((1, self),))
 
     def __add__(self, other: "Objective") -> "Sum":
         return Sum(terms=self.as_sum().terms + other.as_sum().terms)
+
+    def __radd__(self, zero: int) -> "Sum":
+        """Lets the built-in `sum` start."""
+        return self.as_sum() if zero == 0 else NotImplemented
 
     def __mul__(self, weight: float) -> "Sum":
         return Sum(terms=tuple((weight * own, term) for own, term in self.as_sum().terms))

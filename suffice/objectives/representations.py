@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from suffice import registry
-from suffice.data.episodes import Episodes
+from suffice.data.episodes import A_DATASET, Episodes
 from suffice.encoders.base import Encoder
 from suffice.encoders.neural import NeuralEncoder, Record, untrained
 from suffice.encoders.plain import PLAIN
-from suffice.errors import unknown
+from suffice.errors import expect, unknown
 from suffice.objectives.base import Objective, parse_objective
 from suffice.objectives.supervised import Supervised, labels_as_actions
 from suffice.objectives.trainer import Training, optimise
@@ -32,7 +32,9 @@ def train(
     "random" or "raw". `settings` are the fields of `Training`. `start` is an encoder to go on from (with its
     heads, under the same objective), and `frozen` names the parts to hold still: "encoder", "heads".
     """
-    training = Training(**settings)
+    expect(data, Episodes, A_DATASET)
+    expect(start, NeuralEncoder | None, "a trained encoder to start from")
+    training, frozen = Training(**settings), [frozen] if isinstance(frozen, str) else frozen
     chosen = resolve(objective)
     if isinstance(chosen, Objective):
         encoder, record = optimise(chosen, data, training, seed, start, frozen)
@@ -70,7 +72,11 @@ def _supervised(
 def resolve(objective: Objective | str, also: Collection[str] = ()) -> Objective | str:
     """An objective, or the name of a reference or of one of `also`."""
     others = (*registry.REFERENCES, *also)
-    if not isinstance(objective, str) or objective in others:
+    if not isinstance(objective, str):
+        made: Objective = registry.build("objective", objective)
+        expect(made, Objective, "an objective, such as Forward() or its name")
+        return made
+    if objective in others:
         return objective
     if objective.replace("-", "_").isidentifier() and objective not in registry.names("objective"):
         raise unknown("objective", objective, (*registry.names("objective"), *others))

@@ -135,7 +135,7 @@ def optimise(
             report(checkpoint.step, f"loss {checkpoint.loss:.3f}, held out {figures['loss']:.3f}")
     rows += [replace(row, step=None) for row in latest]
 
-    log = Results(tuple(replace(row, representation=total.name, seed=seed) for row in rows))
+    log = Results(tuple(replace(row, representation=total.name, seed=int(seed)) for row in rows))
     params = jax.device_get(checkpoint.params)
     return encoder.replace(params=params["encoder"]), Record(total.name, origin, params["heads"], log)
 

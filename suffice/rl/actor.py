@@ -15,6 +15,7 @@ from suffice.policy import TimeStep, check_actions, from_unit
 from suffice.spaces import Discrete, Spec
 
 _LOG_SD_RANGE = (-5.0, 2.0)
+_NEAR = 10.0
 
 
 class Torso(nn.Module):
@@ -46,7 +47,12 @@ class Actor(struct.PyTreeNode):
         )
 
     def features(self, observations: Array) -> Any:
-        return Torso(self.network).apply({"params": self.torso}, scaled(self.scaling, observations))
+        x = scaled(self.scaling, observations)
+        if self.scaling is not None:
+            # The warm-up may barely move a feature that later moves a lot, so far values grow as a log.
+            near = jnp.clip(x, -_NEAR, _NEAR)
+            x = near + jnp.sign(x) * jnp.log1p(jnp.abs(x - near))
+        return Torso(self.network).apply({"params": self.torso}, x)
 
     def outputs(self, features: Array) -> Any:
         """Logits, or the means and then the raw log sds."""

@@ -9,11 +9,12 @@ import numpy as np
 from suffice import progress, registry, seeds
 from suffice.encoders.base import Encoder
 from suffice.encoders.online import EncodedEnv, EncodedPolicy
-from suffice.envs.base import Env
+from suffice.encoders.plain import PLAIN
+from suffice.envs.base import Env, as_env
 from suffice.envs.driver import episode_returns
-from suffice.errors import SufficeError
+from suffice.errors import SufficeError, expect
 from suffice.policy import Policy, RandomPolicy
-from suffice.results import Results, measured, number
+from suffice.results import Results, Row, measured, number
 from suffice.rl.agent import Agent
 from suffice.rl.loop import learn
 from suffice.rl.stored import save_policy
@@ -45,7 +46,7 @@ class Control(Results):
 
 
 def control(
-    encoder: Encoder | None,
+    encoder: Encoder | str | None,
     env: Env | str,
     *,
     agent: Agent | str = "sac",
@@ -55,14 +56,18 @@ def control(
 ) -> Control:
     """Train an agent on a frozen encoder's z or, given None, on the world's own observations.
 
+    "truth" and "raw" name the references that need no training.
     `settings`, such as `steps`, change the agent's. The final return is the last policy's, acting greedily
     on `episodes` fresh episodes. Each point of the learning curve uses 100 others.
     """
-    world: Env = registry.build("env", env)
+    world = as_env(env)
+    if isinstance(encoder, str) and encoder in PLAIN:
+        encoder = PLAIN[encoder](world.spec)
+    expect(encoder, Encoder | None, 'an encoder (from train or load_encoder), "truth", "raw" or None')
     chosen: Agent = registry.build("agent", agent).changed(**settings)
     if episodes < 1:
         raise SufficeError(f"A return needs at least 1 episode; got episodes={episodes}.")
-    if encoder is None:
+    if not isinstance(encoder, Encoder):
         seen, name = world, END_TO_END if world.spec.observations.is_image else "raw"
     else:
         encoder.check(world.spec)
@@ -76,17 +81,17 @@ def control(
             rows.append(measured("return", score, step=steps))
             report(steps, f"return {score:.2f}")
     rows += [
-        measured("return", mean_return(seen, policy, episodes, seed)),
-        measured("uniform_return", mean_return(world, RandomPolicy(world.spec.actions), episodes, seed)),
+        *_final("return", _returns(seen, policy, episodes, seed)),
+        *_final("uniform_return", _returns(world, RandomPolicy(world.spec.actions), episodes, seed)),
     ]
     columns: dict[str, Any] = {
-        "env": registry.name_of(world),
+        "env": env if isinstance(env, str) else registry.spelled(world),
         "agent": registry.name_of(chosen),
-        "seed": seed,
+        "seed": int(seed),
     }
     return Control(
         tuple(replace(row, representation=name, **columns) for row in rows),
-        policy if encoder is None else EncodedPolicy(encoder, policy, world.spec),
+        EncodedPolicy(encoder, policy, world.spec) if isinstance(encoder, Encoder) else policy,
         steps,
         origin={"env": registry.describe(world), "agent": registry.describe(chosen), "seed": int(seed)},
     )
@@ -94,9 +99,18 @@ def control(
 
 def mean_return(env: Env, policy: Policy, episodes: int, seed: int = 0, purpose: str = "evaluation") -> float:
     """The undiscounted return, averaged over episodes that depend on the seed and the purpose alone."""
+    return float(_returns(env, policy, episodes, seed, purpose).mean())
+
+
+def _final(metric: str, returns: np.ndarray) -> list[Row]:
+    error = returns.std(ddof=1) / len(returns) ** 0.5 if len(returns) > 1 else np.nan
+    return [measured(metric, returns.mean()), measured(f"{metric}_error", error)]
+
+
+def _returns(env: Env, policy: Policy, episodes: int, seed: int, purpose: str = "evaluation") -> np.ndarray:
     key = seeds.key(seed, purpose)
     returns = [
         episode_returns(env, policy, key, np.arange(first, first + _EPISODES_AT_ONCE))
         for first in range(0, episodes, _EPISODES_AT_ONCE)
     ]
-    return float(np.concatenate(returns)[:episodes].mean(dtype=np.float64))
+    return np.concatenate(returns, dtype=np.float64)[:episodes]

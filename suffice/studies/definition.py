@@ -13,6 +13,7 @@ from suffice.encoders.networks import network_for
 from suffice.errors import SufficeError, unknown
 from suffice.objectives.representations import resolve
 from suffice.objectives.trainer import Training
+from suffice.rl.actor import Torso
 from suffice.rl.agent import Agent
 from suffice.rl.controlling import END_TO_END
 from suffice.rl.sac import SAC
@@ -49,6 +50,16 @@ class Study(Procedure):
                 raise SufficeError(f"The study's {name} repeat: {list(values)}. List each one once.")
         for representation in self.representations:
             resolve(representation, also=[END_TO_END])
+        if getattr(self.agent, "network", None):
+            raise SufficeError("A study has one network for all cells. Set it under [training], not [agent].")
+        if END_TO_END in self.representations and (self.training.frames, self.training.latent) != (
+            1,
+            Torso.latent,
+        ):
+            raise SufficeError(
+                f"End-to-end SAC reads 1 frame into {Torso.latent} dimensions, so it would not compare with "
+                "these encoders. Leave frames and latent at those values."
+            )
         for env in self.envs:
             spec = registry.build("env", env).spec
             network_for(spec.observations, self.training.network)

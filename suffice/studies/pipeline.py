@@ -45,7 +45,9 @@ def run_cell(cell: Cell, procedure: Procedure, study: Path) -> None:
                 labels[label.name] = {"label": label.model_dump(), "coverage": asdict(coverage[label.name])}
         del data  # Unmaps the frames before the agent's replay is made.
 
-    outcome = control(encoder, env, agent=procedure.agent, seed=cell.seed, episodes=procedure.episodes)
+    torso = procedure.training.network if encoder is None else None
+    agent = procedure.agent.changed(network=torso) if torso else procedure.agent
+    outcome = control(encoder, env, agent=agent, seed=cell.seed, episodes=procedure.episodes)
     named = [replace(row, env=cell.env, representation=cell.representation) for row in (*rows, *outcome.rows)]
     with storage.new_folder(cell.folder(study), "cell") as folder:
         if encoder is not None:

@@ -32,7 +32,8 @@ def study(
     """
     if workers is not None and workers < 1:
         raise SufficeError(f"A study needs at least 1 worker; got workers={workers}.")
-    definition, folder = read_study(source, seeds, [Path(plugin) for plugin in plugins]), Path(out)
+    files = [plugins] if isinstance(plugins, str | os.PathLike) else plugins
+    definition, folder = read_study(source, seeds, [Path(plugin) for plugin in files]), Path(out)
     cells = plan(definition)
     manifest: dict[str, Any] = {
         "study": definition.model_dump(mode="json"),
@@ -48,16 +49,27 @@ def study(
             f"Another study is running in {folder}. Wait for it, or choose another --out."
         ) from None
     with lock:
-        with storage.reading(folder, "study") as stored:
-            changed = [key for key, value in manifest["study"].items() if stored["study"].get(key) != value]
-        if not force and (changed := [key for key in changed if key not in ("seeds", "title")]):
-            raise SufficeError(
-                f"{folder} holds a study that differs in {', '.join(changed)}. Choose another --out, or use "
-                "--force to replace its results. Cells that both studies share are reused."
-            )
+        if not force:
+            _require_nothing_dropped(folder, manifest)
         storage.write_manifest(folder, "study", manifest)
         _run_unfinished(definition, cells, folder, workers or default_workers())
         return report(folder)
+
+
+def _require_nothing_dropped(folder: Path, manifest: dict[str, Any]) -> None:
+    """A rerun may add to a folder's results, but must not replace any."""
+    with storage.reading(folder, "study") as stored:
+        finished = {cell["name"] for cell in stored["cells"] if Cell(**cell).folder(folder).exists()}
+        changed = [key for key, value in manifest["study"].items() if stored["study"].get(key) != value]
+    if dropped := finished - {cell["name"] for cell in manifest["cells"]}:
+        cause = (
+            ", ".join(key for key in changed if key != "title")
+            or "its plug-ins' content, or the version of suffice or a library"
+        )
+        raise SufficeError(
+            f"{folder} holds a study that differs in {cause}; {len(dropped)} finished cells would leave its "
+            "results. Choose another --out, or allow that with --force."
+        )
 
 
 def _run_unfinished(definition: Study, cells: list[Cell], folder: Path, workers: int) -> None:

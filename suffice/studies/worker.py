@@ -3,6 +3,7 @@
 import _thread
 import json
 import os
+import signal
 import sys
 import threading
 import traceback
@@ -18,6 +19,8 @@ from suffice.errors import SufficeError
 def serve(plugins: list[str]) -> None:
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    # SIGINT would not do: a shell starts background jobs with it ignored.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     jobs: SimpleQueue[str] = SimpleQueue()
     threading.Thread(target=_listen, args=[jobs], daemon=True).start()
     for plugin in plugins:
@@ -30,7 +33,7 @@ def _listen(jobs: SimpleQueue[str]) -> None:
     """Standard input closes when the study ends or is killed. The worker must not outlive it."""
     for line in sys.stdin:
         jobs.put(line)
-    _thread.interrupt_main()
+    _thread.interrupt_main(signal.SIGTERM)
     jobs.put("")
 
 

@@ -9,6 +9,7 @@ from suffice.results import Results, Row
 def cells(name, scores, returns, curve=(0, 0, 0), **others):
     for seed, (score, final) in enumerate(zip(scores, returns, strict=True)):
         figures = [("probe_r2", "x", score), ("return", "", final), ("uniform_return", "", -0.5)]
+        figures += [("return_error", "", 0.04), ("uniform_return_error", "", 0.03)]
         figures += [(metric, name, value) for metric, value in others.items()]
         where = {"env": "w", "representation": name, "seed": seed}
         yield from (
@@ -40,14 +41,23 @@ def test_findings(scores, returns, curve, sentence):
 
 def test_what_supervision_cannot_read_is_not_called_lost():
     comparison = compare(*cells("a", [0, 0], [1, 1]), supervised=[0.1, 0.2])
-    assert comparison.finding("a").startswith("no loss found")
+    assert comparison.finding("a").startswith("inconclusive (no label is observable)")
     assert "Not observable, even with supervision: x." in str(comparison)
 
 
 def test_a_failing_reference_agent_makes_returns_inconclusive():
     assert "the reference agent fails too" in compare(
-        *cells("a", [1, 1], [0, 0]), truth=[-0.6, -0.3]
+        *cells("a", [1, 1], [0, 0]), truth=[-0.4, -0.38]
     ).finding("a")
+
+
+def test_a_good_reference_agent_passes_with_two_unequal_seeds():
+    assert compare(truth=[1, 0.75]).finding("truth") == "return 0.88"
+
+
+def test_a_score_near_zero_is_never_kept():
+    comparison = compare(*cells("a", [0.03, 0.03], [1, 1]), supervised=[0.32, 0.32])
+    assert comparison.finding("a").startswith("inconclusive on x (too faint to judge)")
 
 
 def test_a_failed_seed_is_never_dropped_from_a_mean():

@@ -87,6 +87,13 @@ def test_scale_shift_and_a_constant_column_change_no_score(known):
         assert plain.final(*key) == pytest.approx(moved.final(*key), abs=0.015)
 
 
+def test_a_nearly_dead_column_does_not_hide_what_the_others_keep(data):
+    rare = np.zeros(len(data.labels), "f")
+    rare[data.rows_in("train")[5]], rare[data.rows_in("test")[5]] = 1e-3, 1
+    probes = suffice.probe(np.column_stack([data.labels, rare]), data, reference=False)
+    assert min(probes.final("probe_r2", label.name) for label in data.spec.labels) > 0.95
+
+
 def test_features_that_only_identify_the_episode_score_nothing(catcher):
     random = np.random.default_rng(0)
     features = np.repeat(random.normal(size=(len(catcher), 32)), catcher.lengths + 1, 0)

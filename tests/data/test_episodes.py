@@ -34,6 +34,11 @@ def test_an_episode_cut_by_the_budget_is_truncated():
         data.rows_in("train")
 
 
+def test_the_mean_return_leaves_out_a_cut_episode():
+    data = suffice.collect("pendulum", 450)
+    assert suffice.inspect(data).mean_return == pytest.approx(data.rewards[:400].sum() / 2)
+
+
 def test_a_given_policy_is_followed():
     data = suffice.collect("catcher", 500, policy=Scripted(track))
     assert set(data.rewards) == {0, 1}

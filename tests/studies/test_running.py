@@ -131,6 +131,17 @@ def test_failed_cells_are_shown_while_the_others_go_on(file, finished, tmp_path)
     assert "died with status 7" in (out / "report.html").read_text()
 
 
+def test_finished_seeds_are_not_dropped_in_silence(file, finished):
+    with pytest.raises(SufficeError, match="differs in seeds; 2 finished cells"):
+        suffice.study(file, finished.folder, seeds=[1, 2])
+
+
+def test_end_to_end_uses_the_studys_network(file, tmp_path):
+    suffice.study(variant(file, '"state", "truth"', '"end-to-end"'), tmp_path, seeds=[0])
+    [policy] = tmp_path.glob("cells/*/policy")
+    assert suffice.load_policy(policy).network == suffice.encoders.Dense()
+
+
 def test_one_folder_takes_one_run_at_a_time(file, finished):
     with (
         FileLock(finished.folder / "logs" / "study.lock"),
@@ -164,6 +175,8 @@ def test_a_cell_is_named_by_all_that_determines_it(file, tmp_path):
         ("agent.steps = 4000", "agent.discount = 2", "'discount'"),
         ("agent.steps = 4000", "agent.steps = 4", "at least 32"),
         ("episodes = 100", "episodes 100", "not valid TOML.*line 6"),
+        ("training.network", "agent.network", "one network for all cells"),
+        ('"truth"]', '"end-to-end"]\ntraining.frames = 2', "reads 1 frame"),
         ("mine.py", "gone.py", "No plug-in at"),
     ],
 )
