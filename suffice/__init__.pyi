@@ -5,6 +5,7 @@ from . import envs as envs
 from . import objectives as objectives
 from . import rl as rl
 from . import spaces as spaces
+from .analysis.assessing import assess as assess
 from .analysis.probing import probe as probe
 from .data.collection import collect as collect
 from .data.stored import load as load
@@ -16,6 +17,8 @@ from .objectives.representations import train as train
 from .policy import TimeStep as TimeStep
 from .registry import register as register
 from .rl.controlling import control as control
+from .rl.imagining import imagine as imagine
+from .rl.regretting import regret as regret
 from .rl.stored import load_policy as load_policy
 from .studies.outcome import report as report
 from .studies.running import study as study

@@ -47,11 +47,12 @@ def fit(
     seed: int,
     checkpoints: int,
     average_rate: float | None = None,
+    clip: bool = False,
 ) -> Iterator[Checkpoint]:
     """Minimise with `descend`, yielding evenly spaced checkpoints.
 
     Steps are compiled one at a time: on a CPU, a convolution's gradient inside `lax.scan` is many times
-    slower than outside it.
+    slower than outside it. `clip` holds each gradient to unit norm, which losses through time need.
     """
     key = seeds.key(seed, "gradient noise")
     average, moments = None if average_rate is None else params, fresh_moments(params)
@@ -61,7 +62,7 @@ def fit(
         for step in range(done, stop):
             batch = sample(seeds.generator(seed, "batches", step))
             params, average, moments, metrics = _step(
-                loss, params, average, moments, batch, key, step, steps, learning_rate, average_rate
+                loss, params, average, moments, batch, key, step, steps, learning_rate, average_rate, clip
             )
             # Two steps in flight keep the device busy, without queueing batches in memory.
             jax.block_until_ready(log[-1:])
@@ -105,7 +106,7 @@ def descend(
     return jax.tree.map(lambda weights, change: weights - rate * change, params, direction), moments
 
 
-@partial(jax.jit, static_argnames="loss", donate_argnames="moments")
+@partial(jax.jit, static_argnames=("loss", "clip"), donate_argnames="moments")
 def _step(
     loss: Loss,
     params: Params,
@@ -117,11 +118,14 @@ def _step(
     steps: Array,
     learning_rate: Array,
     average_rate: Array | None,
+    clip: bool,
 ) -> tuple[Params, Params, optax.OptState, Metrics]:
     progress = (step + 0.5) / steps
     (value, metrics), gradient = jax.value_and_grad(loss, has_aux=True)(
         params, average, batch, jax.random.fold_in(key, step), progress
     )
+    if clip:
+        gradient, _ = optax.clip_by_global_norm(1).update(gradient, optax.EmptyState())
     params, moments = descend(params, gradient, moments, learning_rate, progress)
     if average_rate is not None:
         average = optax.incremental_update(params, average, average_rate)

@@ -1,5 +1,6 @@
 """What a world says at each step, and the Policy contract that answers it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -58,6 +59,46 @@ class RandomPolicy:
         check_actions(self.actions, spec)
 
 
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class HeldActions:
+    """Holds a uniform action, and draws another with chance `redraw` at each step. It travels further."""
+
+    actions: Actions
+    redraw: float
+
+    def start(self) -> tuple[Array, Array]:
+        return no_action(self.actions), jnp.array(True)
+
+    def act(self, carry: tuple[Array, Array], timestep: TimeStep, key: Array) -> tuple[Any, Array]:
+        (held, is_first), (action_key, chance_key) = carry, jax.random.split(key)
+        _, fresh = RandomPolicy(self.actions).act((), timestep, action_key)
+        action = jnp.where(is_first | jax.random.bernoulli(chance_key, self.redraw), fresh, held)
+        return (action, jnp.array(False)), action
+
+    def check(self, spec: Spec) -> None:
+        check_actions(self.actions, spec)
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Rule:
+    """A hand-written policy: `choose(memory, observation, key)` gives the next memory and the action."""
+
+    actions: Actions
+    choose: Callable[[Array, Array, Array], tuple[Array, Array]]
+    memory: float | tuple[float, ...] = 0.0
+
+    def start(self) -> Array:
+        return jnp.array(self.memory, jnp.float32)
+
+    def act(self, carry: Array, timestep: TimeStep, key: Array) -> tuple[Array, Array]:
+        return self.choose(carry, timestep.observation, key)
+
+    def check(self, spec: Spec) -> None:
+        check_actions(self.actions, spec)
+
+
 def check_actions(actions: Actions, spec: Spec) -> None:
     if actions != spec.actions:
         raise SufficeError(
@@ -71,11 +112,19 @@ def no_action(actions: Actions) -> Array:
 
 
 def action_features(actions: Actions, action: Array) -> Array:
-    """Actions as networks read them, [..., size]: one-hot, or scaled to [-1, 1]."""
+    """Actions as networks read them, [..., size]: one-hot, or scaled to [-1, 1].
+
+    A discrete action in floats is one-hot already. That is how a gradient passes through it.
+    """
     if isinstance(actions, Discrete):
-        return jax.nn.one_hot(action, actions.count)
+        return action if jnp.issubdtype(action.dtype, jnp.floating) else jax.nn.one_hot(action, actions.count)
     low, high = (jnp.broadcast_to(jnp.array(corner), action.shape) for corner in (actions.low, actions.high))
     return 2 * (action - low) / (high - low) - 1
+
+
+def actions_before(actions: Actions, taken: Array) -> Array:
+    """From [batch, steps, ...], the features of the action before each observation: zero for the first."""
+    return jnp.pad(action_features(actions, taken), ((0, 0), (1, 0), (0, 0)))
 
 
 def from_unit(actions: Actions, action: Array) -> Array:

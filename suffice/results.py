@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
 
@@ -31,11 +32,20 @@ class Row:
     status: str = "ok"
 
 
+COLUMNS = [field.name for field in fields(Row)]
+
+
 def measured(metric: str, value: float, **columns: Any) -> Row:
     """A row for a figure that may be undefined (NaN), such as the R² of a constant label."""
     if math.isnan(value):
         return Row(metric=metric, value=None, status="undefined", **columns)
     return Row(metric=metric, value=float(value), **columns)
+
+
+def mean_and_error(metric: str, values: "np.ndarray", **columns: Any) -> list[Row]:
+    """The mean over episodes, and its standard error."""
+    error = values.std(ddof=1) / len(values) ** 0.5 if len(values) > 1 else math.nan
+    return [measured(metric, values.mean(), **columns), measured(f"{metric}_error", error, **columns)]
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +64,7 @@ class Results:
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
 
-        frame = pd.DataFrame(map(asdict, self.rows), columns=[field.name for field in fields(Row)])
+        frame = pd.DataFrame(map(asdict, self.rows), columns=COLUMNS)
         return frame.astype({"seed": "Int64", "step": "Int64", "value": float})
 
     def to_json(self) -> dict[str, Any]:
@@ -62,13 +72,16 @@ class Results:
 
     def __repr__(self) -> str:
         finals = (row for row in self.rows if row.step is None)
-        cells = [(row.metric, row.target, number(row.value), row.unit) for row in finals]
+        cells = [
+            (row.metric, row.target, number(row.value) if row.status == "ok" else row.status, row.unit)
+            for row in finals
+        ]
         return text_table(("metric", "target", "value", "unit"), cells)
 
 
-def number(value: float | None) -> str:
-    """Two decimals, and never "-0.00"; a dash for a figure that does not exist."""
-    return "-" if value is None or math.isnan(value) else f"{value:z.2f}"
+def number(value: float | None, decimals: int = 2) -> str:
+    """Never "-0.00"; a dash for a figure that does not exist."""
+    return "-" if value is None or math.isnan(value) else f"{value:z.{decimals}f}"
 
 
 def text_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

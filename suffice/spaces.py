@@ -99,6 +99,15 @@ class Spec(Settings):
     def _choose_space(cls, given: Any) -> Any:
         return (Discrete if "count" in given else Continuous)(**given) if isinstance(given, dict) else given
 
+    def require_same_interface(self, given: "Spec", reader: str) -> None:
+        """For what reads actions as well as observations."""
+        self.observations.require(given.observations, reader)
+        if given.actions != self.actions:
+            raise SufficeError(
+                f"The {reader} is made for {self.actions}, but here there are {given.actions}. "
+                "Use the kind of world or data that it was made for."
+            )
+
     def require_labels(self, purpose: str) -> None:
         if not self.labels:
             raise SufficeError(f"{purpose} needs labels (true state variables), and there are none here.")

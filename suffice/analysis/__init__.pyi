@@ -1,3 +1,8 @@
+from .assessing import Assessment as Assessment
+from .assessing import assess as assess
+from .kalman import exact_gap as exact_gap
+from .kalman import kalman_log_likelihood as kalman_log_likelihood
+from .likelihood import log_likelihood as log_likelihood
 from .probing import Probes as Probes
 from .probing import probe as probe
 from .statistics import interval as interval

@@ -11,9 +11,11 @@ from suffice.analysis.verdicts import Verdict, agreed, judge, skill
 from suffice.results import number, text_table
 
 SHORTFALL = 0.2
-"""A return falls short when it leaves this share of the way from uniform actions to the truth agent."""
+"""A return falls short when it leaves this share of the way from uniform actions to the standard."""
 NEAR_CEILING = 0.1
 """An information figure within this share of its ceiling says little."""
+NOT_CAUSAL, NO_CHOICE = "not causal", "no choice"
+_NO_AGENT = {NOT_CAUSAL: "sees the future, so no agent can act on it", NO_CHOICE: ""}
 
 
 @dataclass(frozen=True)
@@ -71,11 +73,11 @@ class Comparison:
     def _verdicts(self, representation: str, label: str) -> list[Verdict]:
         return list(map(judge, self.skills(representation, label), self.skills("supervised", label)))
 
-    def curves(self, representation: str, metric: str) -> pd.DataFrame:
+    def curves(self, representation: str, metric: str, target: str = "") -> pd.DataFrame:
         """Steps down, seeds across."""
         frame = self.frame
         rows = frame[
-            (frame.representation == representation) & (frame.metric == metric) & (frame.target == "")
+            (frame.representation == representation) & (frame.metric == metric) & (frame.target == target)
         ]
         return (
             rows.dropna(subset="step")
@@ -89,7 +91,8 @@ class Comparison:
             (self.frame.representation == representation) & self.frame.status.isin(["failed", "unfinished"])
         ]
         return "; ".join(
-            f"{status} on seed {', '.join(map(str, own.seed))}" for status, own in rows.groupby("status")
+            f"{status} on seed {', '.join(map(str, own.seed.unique()))}"
+            for status, own in rows.groupby("status")
         )
 
     def information(self, representation: str) -> list[str]:
@@ -110,11 +113,15 @@ class Comparison:
         """One plain sentence, without its subject."""
         if trouble := self.trouble(representation):
             return trouble
+        statuses = self.frame[self.frame.representation == representation].status
+        for status in _NO_AGENT.keys() & set(statuses):
+            return "; ".join(filter(None, [*self._losses(representation), _NO_AGENT[status]]))
         outcome = f"return {number(self.values(representation, 'return').mean())}"
         if representation == "truth":
-            return outcome + (
-                " (inconclusive: not clearly better than uniform actions)" if self._reference_fails else ""
-            )
+            if self._reference_fails:
+                return f"{outcome} (inconclusive: not clearly better than uniform actions)"
+            beaten = self.values("truth", "return").max() < max(self.yardsticks.values(), default=-np.inf)
+            return outcome + " (below a fixed policy, so the agent limits the returns here)" * bool(beaten)
         if "truth" in self.representations and not self.trouble("truth"):
             outcome += f" against {number(self.values('truth', 'return').mean())} with the true state"
         caveat = self._return_caveat(representation)
@@ -132,9 +139,29 @@ class Comparison:
             for name in self.representations
         ]
         sentences = [f"{name}: {self.finding(name)}" for name in self.representations]
-        heading = f"{self.env}: means over n = {len(self.seeds)} (seeds {', '.join(map(str, self.seeds))})"
         table = text_table(("representation", *titles, "return", "by seed"), rows)
-        return "\n".join([heading, "", table, *sentences, *filter(None, [self.unobservable]), ""])
+        return "\n".join(
+            [self.heading, "", table, *sentences, *filter(None, [self.unobservable, self.others]), ""]
+        )
+
+    @property
+    def heading(self) -> str:
+        return f"{self.env}: means over n = {len(self.seeds)} (seeds {', '.join(map(str, self.seeds))})"
+
+    @property
+    def has_returns(self) -> bool:
+        return bool(self.frame[self.frame.metric == "return"].value.notna().any())
+
+    @cached_property
+    def yardsticks(self) -> dict[str, float]:
+        """The returns of the world's own policies, which see only observations."""
+        rows = self.frame[self.frame.metric == "yardstick_return"]
+        return {str(name): float(own.value.mean()) for name, own in rows.groupby("target", sort=False)}
+
+    @property
+    def others(self) -> str:
+        returns = ", ".join(f"{name} {number(value)}" for name, value in self.yardsticks.items())
+        return f"Returns of fixed policies that see only the observations: {returns}." if returns else ""
 
     @property
     def unobservable(self) -> str:
@@ -177,11 +204,18 @@ class Comparison:
         """For each seed, how much the truth agent earns above uniform actions."""
         return self.values("truth", "return") - self.values("truth", "uniform_return")
 
+    @cached_property
+    def _standard(self) -> np.ndarray:
+        """The return to be measured against. Where state is hidden no encoder can match the truth agent."""
+        truth = self.values("truth", "return")
+        return np.minimum(truth, max(self.yardsticks.values(), default=np.inf))
+
+    @cached_property
+    def _allowance(self) -> float:
+        return SHORTFALL * (self._standard - self.values("truth", "uniform_return")).mean()
+
     def _short(self, representation: str) -> np.ndarray:
-        return (
-            self.values(representation, "return")
-            < self.values("truth", "return") - SHORTFALL * self._gains.mean()
-        )
+        return self.values(representation, "return") < self._standard - self._allowance
 
     @cached_property
     def _reference_fails(self) -> bool:
@@ -197,10 +231,7 @@ class Comparison:
             return ""
         curve = self.curves(representation, "return").mean(axis=1).to_numpy()
         third = max(len(curve) // 3, 1)
-        if (
-            len(curve) > 1
-            and curve[-third:].mean() - curve[-2 * third : -third].mean() > SHORTFALL / 2 * self._gains.mean()
-        ):
+        if len(curve) > 1 and curve[-third:].mean() - curve[-2 * third : -third].mean() > self._allowance / 2:
             return "inconclusive: the curve is still rising"
         return "" if short.all() else "inconclusive: the seeds disagree"
 

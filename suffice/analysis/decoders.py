@@ -52,13 +52,15 @@ class _Loss:
         return self.each(self.outputs(params, scaling, features), values, visible).sum(), {}
 
 
-def decode(features: np.ndarray, data: Episodes, seed: int) -> np.ndarray:
-    """Each decoder's reading of the test rows, [kinds, rows, labels], in the labels' own units.
+def decode(features: np.ndarray, data: Episodes, seed: int, queries: np.ndarray | None = None) -> np.ndarray:
+    """Each decoder's reading of the test rows, or of `queries`: [kinds, rows, labels], in the labels' units.
 
     Decoders train on the training episodes, and each keeps its best checkpoint on the validation episodes.
     """
     train, validation, test = (data.rows_in(split) for split in ("train", "validation", "test"))
     labels, targets, loss = data.spec.labels, label_targets(data), _Loss(data.spec.labels)
+    if queries is not None:
+        features, test = np.concatenate([features, queries]), len(features) + np.arange(len(queries))
     features, scaling = _conditioned(features, train)
     # Held-out rows are kept inside the training range, or one far outlier would decide a whole score.
     in_train = np.isin(np.arange(len(features)), train)[:, None]

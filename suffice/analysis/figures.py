@@ -1,10 +1,14 @@
 """The report's figures. Each function draws one, from a comparison and its exhibits."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 
 import matplotlib
 import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
@@ -41,9 +45,14 @@ _COLOURS = {
     "supervised": "#009e73",
     "random": "#8d99a6",
     "end-to-end": "#e69f00",
+    "raw": "#a6761d",
+    "filter": "#b2182b",
+    "smoother": "#5e3c99",
+    "true-model": INK,
 }
 _SKILL = LinearSegmentedColormap.from_list("skill", ["#f0a67c", "#f7f3ee", "#2b7bb9"])
-_WIDTH = 11
+_LINE, _LINES = "#616e7c", (":", "--", "-.")
+WIDTH = 11
 
 
 @dataclass
@@ -54,9 +63,13 @@ class Exhibits:
     coverage: dict[Label, Coverage] = field(default_factory=dict)
     decoded: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
     """Representation, then label, then [true and decoded, points]."""
+    beliefs: dict[str, np.ndarray] = field(default_factory=dict)
+    """For each state-space model, the result of `beliefs`."""
 
 
 def colour(comparison: Comparison, name: str) -> str:
+    """Variants of the two posteriors share their colour."""
+    name = re.sub(r"^(filter|smoother)[-(].*", r"\1", name)
     others = [other for other in comparison.representations if other not in _COLOURS]
     return _COLOURS.get(name) or matplotlib.colors.to_hex(
         matplotlib.colormaps["Dark2"]((others.index(name) + 2) % 8)
@@ -66,15 +79,24 @@ def colour(comparison: Comparison, name: str) -> str:
 def overview(comparison: Comparison) -> Figure:
     """The representation-by-label heat map, with each representation's return beside its row."""
     names = comparison.representations
-    figure = Figure(figsize=(_WIDTH, 1.3 + 0.56 * len(names)), layout="constrained")
-    if comparison.labels:
+    figure = Figure(
+        figsize=(WIDTH, 1.3 + (0.56 if len(names) < 9 else 0.44) * len(names)), layout="constrained"
+    )
+    if comparison.labels and comparison.has_returns:
         kept, returns = figure.subplots(1, 2, sharey=True, width_ratios=[max(len(comparison.labels), 2), 2.4])
-        _heat_map(kept, comparison)
     else:
         kept = returns = figure.subplots()
     kept.set_yticks(range(len(names)), names, fontsize=12)
     kept.set_ylim(len(names) - 0.5, -0.5)
-    for row, name in enumerate(names):
+    if comparison.labels:
+        _heat_map(kept, comparison)
+    if comparison.has_returns:
+        _returns(returns, comparison)
+    return figure
+
+
+def _returns(returns: Axes, comparison: Comparison) -> None:
+    for row, name in enumerate(comparison.representations):
         values, shade = comparison.values(name, "return"), colour(comparison, name)
         mean, low, high = interval(values)
         returns.plot(
@@ -84,17 +106,21 @@ def overview(comparison: Comparison) -> Figure:
         place = returns.get_yaxis_transform()
         returns.text(1.03, row, number(mean), transform=place, va="center", fontsize=12, fontweight="bold")
     uniform = comparison.frame[comparison.frame.metric == "uniform_return"].value.mean()
-    returns.axvline(uniform, color=FAINT, linestyle=":")
+    lines = {"uniform actions": uniform, **comparison.yardsticks}
+    for (name, value), style in zip(lines.items(), cycle(_LINES)):
+        returns.axvline(value, color=_LINE, linestyle=style, linewidth=1, label=name, zorder=0)
+    if comparison.yardsticks:
+        returns.legend(loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4.5, ncols=3, fontsize=9)
     every = comparison.frame[
-        comparison.frame.metric.isin(["return", "uniform_return"]) & comparison.frame.step.isna()
+        comparison.frame.metric.isin(["return", "uniform_return", "yardstick_return"])
+        & comparison.frame.step.isna()
     ]
     if (spread := every.value.max() - every.value.min()) > 0:
         returns.set_xlim(every.value.min() - spread / 10, every.value.max() + spread / 10)
     returns.set_title("What an agent achieves", fontweight="bold", loc="left")
-    returns.set_xlabel("return (dotted: uniform actions)")
+    returns.set_xlabel("return" if comparison.yardsticks else "return (dotted: uniform actions)")
     returns.spines["left"].set_visible(False)
     returns.tick_params(axis="y", length=0)
-    return figure
 
 
 def _heat_map(axes: Axes, comparison: Comparison) -> None:
@@ -126,39 +152,56 @@ def _heat_map(axes: Axes, comparison: Comparison) -> None:
 
 def learning_curves(comparison: Comparison) -> Figure:
     """Return and held-out loss against steps: the mean, its 95% interval, and each seed."""
-    figure = Figure(figsize=(_WIDTH, 3.9), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 3.9), layout="constrained")
     panels = (
         ("return", "Agent: greedy return", "steps in the world"),
         ("held_out_loss", "Encoder: held-out loss", "updates"),
     )
-    for axes, (metric, title, steps) in zip(figure.subplots(1, 2, width_ratios=[3, 2]), panels, strict=True):
-        drawn = {
-            name: curves
-            for name in comparison.representations
-            if len(curves := comparison.curves(name, metric))
-        }
-        for name, curves in drawn.items():
-            axes.plot(curves.index, curves, color=colour(comparison, name), linewidth=0.6, alpha=0.4)
-        # With few seeds an interval can run far past any possible value, so the seeds set the limits.
-        axes.set_ylim(axes.get_ylim())
-        for name, curves in drawn.items():
-            mean, low, high = np.transpose([interval(values) for values in curves.to_numpy()])
-            axes.plot(curves.index, mean, color=colour(comparison, name), linewidth=2.2, label=name)
-            axes.fill_between(
-                curves.index, low, high, color=colour(comparison, name), alpha=0.11, linewidth=0
-            )
+    drawn = {
+        metric: {name: comparison.curves(name, metric) for name in comparison.representations}
+        for metric, *_ in panels
+    }
+    shown = [panel for panel in panels if any(map(len, drawn[panel[0]].values()))]
+    grid = (
+        figure.subplots(1, len(shown), width_ratios=[3, 2][: len(shown)], squeeze=False)[0] if shown else []
+    )
+    legend: dict[str, Artist] = {}
+    for axes, (metric, title, steps) in zip(grid, shown, strict=True):
+        if metric == "return":
+            for (name, value), style in zip(comparison.yardsticks.items(), cycle(_LINES[1:])):
+                axes.axhline(value, color=_LINE, linestyle=style, linewidth=1, label=name)
+        draw_curves(axes, comparison, drawn[metric])
         axes.set_title(title, fontweight="bold", loc="left")
         axes.set_xlabel(steps)
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.set_visible(bool(drawn))
-        if metric == "return" and drawn:
-            figure.legend(loc="outside lower center", ncols=min(len(drawn), 6))
+        legend |= {name: line for line, name in zip(*axes.get_legend_handles_labels(), strict=True)}
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=6)
     return figure
+
+
+def draw_curves(axes: Axes, comparison: Comparison, tables: Mapping[str, pd.DataFrame]) -> None:
+    """For each table of steps by seeds: the mean, its 95% interval, and each seed."""
+    drawn = {name: curves for name, curves in tables.items() if len(curves)}
+    shades = [colour(comparison, name) for name in drawn]
+    for curves, shade in zip(drawn.values(), shades, strict=True):
+        axes.plot(curves.index, curves, color=shade, linewidth=0.6, alpha=0.4)
+    # With few seeds an interval can run far past any possible value, so the seeds set the limits.
+    axes.set_ylim(axes.get_ylim())
+    for index, ((name, curves), shade) in enumerate(zip(drawn.items(), shades, strict=True)):
+        mean, low, high = np.transpose([interval(values) for values in curves.to_numpy()])
+        variant = shades[:index].count(shade)
+        dashes = (None, None) if not variant else (5, 1.2, *(1, 1.2) * (variant - 1))
+        axes.plot(
+            curves.index, mean, color=shade, linewidth=1.4 if variant else 2.2, dashes=dashes, label=name
+        )
+        axes.fill_between(
+            curves.index, low, high, color=shade, alpha=0.11 * min(1, 6 / len(drawn)), linewidth=0
+        )
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def sample_frames(frames: np.ndarray) -> Figure:
     figure = Figure(
-        figsize=(_WIDTH, _WIDTH / len(frames) * frames.shape[1] / frames.shape[2]), layout="constrained"
+        figsize=(WIDTH, WIDTH / len(frames) * frames.shape[1] / frames.shape[2]), layout="constrained"
     )
     for axes, frame in zip(figure.subplots(1, len(frames)), frames, strict=True):
         pixels = frame if frame.shape[-1] == 3 else frame[..., -1]
@@ -169,7 +212,7 @@ def sample_frames(frames: np.ndarray) -> Figure:
 
 def decoded_against_true(comparison: Comparison, exhibits: Exhibits) -> Figure:
     labels = list(exhibits.coverage)
-    figure, grid = _grid(len(exhibits.decoded), labels, 1.55)
+    figure, grid = label_grid(len(exhibits.decoded), labels, 1.55)
     for row, (name, pairs) in zip(grid, exhibits.decoded.items(), strict=True):
         row[0].set_ylabel(name, fontweight="bold")
         for axes, label in zip(row, labels, strict=True):
@@ -190,7 +233,7 @@ def decoded_against_true(comparison: Comparison, exhibits: Exhibits) -> Figure:
 
 
 def label_coverage(exhibits: Exhibits) -> Figure:
-    figure, grid = _grid(1, list(exhibits.coverage), 1.6)
+    figure, grid = label_grid(1, list(exhibits.coverage), 1.6)
     for axes, (label, coverage) in zip(grid[0], exhibits.coverage.items(), strict=True):
         low, high = (-0.5, label.classes - 0.5) if label.classes else coverage.span
         edges = np.linspace(low, high, len(coverage.counts) + 1)
@@ -203,9 +246,9 @@ def label_coverage(exhibits: Exhibits) -> Figure:
     return figure
 
 
-def _grid(rows: int, labels: Sequence[Label], height: float) -> tuple[Figure, np.ndarray]:
+def label_grid(rows: int, labels: Sequence[Label], height: float) -> tuple[Figure, np.ndarray]:
     """A column of panels for each label."""
-    figure = Figure(figsize=(max(_WIDTH, 1.8 * len(labels)), 0.6 + height * rows), layout="constrained")
+    figure = Figure(figsize=(max(WIDTH, 1.8 * len(labels)), 0.6 + height * rows), layout="constrained")
     grid = figure.subplots(rows, len(labels), squeeze=False)
     for axes, label in zip(grid[0], labels, strict=True):
         axes.set_title(label.name + (f"\n{label.unit}" if label.unit else "\n"), fontsize=11)

@@ -10,9 +10,11 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
-from suffice.analysis import figures
+from suffice.analysis import figures, model_figures
 from suffice.analysis.comparison import Comparison
-from suffice.analysis.statistics import interval
+from suffice.analysis.models import Models
+from suffice.analysis.regrets import Regrets
+from suffice.analysis.statistics import with_interval
 from suffice.analysis.verdicts import MARGIN
 from suffice.results import number
 
@@ -20,18 +22,18 @@ from suffice.results import number
 def render_page(
     study: Mapping[str, Any],
     versions: Mapping[str, str],
-    comparisons: Sequence[Comparison],
+    comparisons: Sequence[Comparison | Regrets],
     exhibits: Mapping[str, figures.Exhibits],
     failures: Mapping[str, str],
 ) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("suffice.analysis", ""),
+        loader=jinja2.PackageLoader("suffice.analysis"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"image": _image, "number": number, "mean": _mean, "with_interval": _with_interval}
+    environment.filters |= {"image": _image, "number": number, "mean": _mean, "with_interval": with_interval}
     with matplotlib.style.context(["default", figures.STYLE]):
         return environment.get_template("report.html.jinja").render(
             study=study,
@@ -40,6 +42,8 @@ def render_page(
             exhibits=exhibits,
             failures=failures,
             figures=figures,
+            model_figures=model_figures,
+            Models=Models,
             margin=MARGIN,
         )
 
@@ -52,8 +56,3 @@ def _image(figure: Figure) -> str:
 
 def _mean(values: np.ndarray) -> str:
     return number(values.mean())
-
-
-def _with_interval(values: np.ndarray) -> str:
-    mean, _, high = interval(values)
-    return number(mean) + ("" if np.isnan(high) else f" ± {number(high - mean)}")

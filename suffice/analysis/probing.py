@@ -15,6 +15,7 @@ from suffice.data.summary import inspect
 from suffice.encoders.base import Encoder
 from suffice.encoders.neural import NeuralEncoder
 from suffice.encoders.offline import encode
+from suffice.encoders.read_outs import ReadOut, Smoothed
 from suffice.errors import SufficeError, expect
 from suffice.objectives.representations import train
 from suffice.objectives.trainer import Training
@@ -76,7 +77,11 @@ class Probes(Results):
 
 
 def probe(
-    encoder: Encoder | np.ndarray, data: Episodes, *, seed: int = 0, reference: Encoder | bool = True
+    encoder: Encoder | Smoothed | np.ndarray,
+    data: Episodes,
+    *,
+    seed: int = 0,
+    reference: Encoder | bool = True,
 ) -> Probes:
     """Decode each label from z, and score the decoders on the test episodes.
 
@@ -91,6 +96,8 @@ def probe(
     labels = data.spec.labels
     if isinstance(encoder, Encoder):
         name, features, mean = encoder.name, encode(encoder, data, seed=seed), encoder.mean()
+    elif isinstance(encoder, Smoothed):
+        name, features, mean = encoder.name, encode(encoder, data), None
     else:
         name, features, mean = "features", _checked(encoder, data), None
     linear, readings = (_pairs(data, kind) for kind in decode(features, data, seed))
@@ -150,12 +157,15 @@ def _rows(label: Label, linear: np.ndarray, mlp: np.ndarray) -> Iterator[Row]:
         yield measured("chance_accuracy", commonest, target=label.name)
 
 
-def _budget(encoder: Encoder | np.ndarray) -> dict[str, Any]:
+def _budget(encoder: Encoder | Smoothed | np.ndarray) -> dict[str, Any]:
     """The settings of the reference: the encoder's network and inputs, and its budget if that was larger."""
+    if isinstance(encoder, ReadOut | Smoothed):
+        encoder = encoder.source.reader
     if not isinstance(encoder, NeuralEncoder):
         return {}
     trained = encoder.record.origin.get("settings", {}).get("steps", 0) if encoder.record else 0
-    return {"network": encoder.network, "frames": encoder.frames, "steps": max(trained, Training().steps)}
+    inputs = encoder.architecture.shape | {"latent": Training().latent}
+    return inputs | {"steps": max(trained, Training(**inputs).budget)}
 
 
 def _checked(features: np.ndarray, data: Episodes) -> np.ndarray:

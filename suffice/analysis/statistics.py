@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from suffice.results import number
+
 
 class Interval(NamedTuple):
     mean: float
@@ -22,3 +24,8 @@ def interval(values: ArrayLike) -> Interval:
     mean = float(values.mean())
     half = float(stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / math.sqrt(len(values)))
     return Interval(mean, mean - half, mean + half)
+
+
+def with_interval(values: ArrayLike, decimals: int = 2) -> str:
+    mean, _, high = interval(values)
+    return number(mean, decimals) + ("" if math.isnan(high) else f" ± {number(high - mean, decimals)}")

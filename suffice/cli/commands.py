@@ -1,6 +1,7 @@
 """The commands. Each reaches the library lazily, so that `--help` imports no JAX."""
 
 import json
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,11 +12,15 @@ import suffice
 from suffice.cli.options import (
     DataPath,
     EnvName,
+    Episodes,
     Force,
     Json,
+    ModelPath,
     Out,
     Plugins,
+    PolicyOut,
     PolicyPath,
+    ReadOut,
     Seed,
     Sets,
     settings_from,
@@ -65,7 +70,7 @@ def collect(
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
-    """Collect a fixed dataset, under uniform actions or a policy."""
+    """Collect a fixed dataset, under the world's exploration or a policy."""
     actor = suffice.load_policy(policy) if policy else None
     show(suffice.inspect(suffice.collect(env, steps, seed=seed, policy=actor, out=out, force=force)), as_json)
 
@@ -107,6 +112,7 @@ def probe(
     data: DataPath,
     encoder: Annotated[Path | None, typer.Option(help="An encoder's folder.")] = None,
     features: Annotated[Path | None, typer.Option(help="A .npy with a row for each observation.")] = None,
+    read_out: ReadOut = None,
     reference: Annotated[Path | None, typer.Option(help="A supervised encoder; else one is trained.")] = None,
     seed: Seed = 0,
     plugins: Plugins = None,
@@ -116,12 +122,12 @@ def probe(
     from suffice.data.stored import load_features
 
     if encoder and not features:
-        subject: Any = suffice.load_encoder(encoder)
-    elif features and not encoder:
+        subject: Any = suffice.load_encoder(encoder, read_out)
+    elif features and not encoder and not read_out:
         subject = load_features(features)
     else:
         raise SufficeError("Give one of --encoder DIR and --features FILE.npy.")
-    ceiling = suffice.load_encoder(reference) if reference else True
+    ceiling: Any = suffice.load_encoder(reference) if reference else True
     show(suffice.probe(subject, suffice.load(data), seed=seed, reference=ceiling), as_json)
 
 
@@ -131,10 +137,11 @@ def control(
     encoder: Annotated[
         str | None, typer.Option(help="An encoder's folder, or truth; else the agent sees the world.")
     ] = None,
+    read_out: ReadOut = None,
     agent: Annotated[str, typer.Option(help="An agent: sac, or 'sac(discount=0.99)'.")] = "sac",
     steps: Annotated[int | None, typer.Option(help="Steps in the world.")] = None,
-    episodes: Annotated[int, typer.Option(help="Fresh episodes behind the final return.")] = 500,
-    out: Annotated[Path | None, typer.Option(help="The folder to write the policy to.")] = None,
+    episodes: Episodes = 500,
+    out: PolicyOut = None,
     sets: Sets = None,
     seed: Seed = 0,
     force: Force = False,
@@ -144,13 +151,59 @@ def control(
     """Train an agent on a frozen encoder, and give its return."""
     from suffice.encoders.plain import PLAIN
     from suffice.registry import build
+
+    stored = encoder is not None and encoder not in PLAIN
+    if read_out and not stored:
+        raise SufficeError("--read-out needs --encoder DIR, the folder of a filter or a smoother.")
+    frozen = suffice.load_encoder(str(encoder), read_out) if stored else encoder
+    chosen = build("agent", agent).changed(**settings_from(sets, steps))
+    _act(
+        lambda: suffice.control(frozen, env, agent=chosen, seed=seed, episodes=episodes), out, force, as_json
+    )
+
+
+@app.command()
+def assess(
+    data: DataPath,
+    encoder: ModelPath,
+    gap: Annotated[bool, typer.Option(help="Refit both posteriors, which takes as long as training.")] = True,
+    seed: Seed = 0,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Give a state-space model's likelihood, ELBO, gap and prediction error."""
+    show(suffice.assess(suffice.load_encoder(encoder), suffice.load(data), seed=seed, gap=gap), as_json)
+
+
+@app.command()
+def imagine(
+    env: EnvName,
+    encoder: ModelPath,
+    steps: Annotated[int | None, typer.Option(help="Gradient updates.")] = None,
+    episodes: Episodes = 500,
+    out: PolicyOut = None,
+    sets: Sets = None,
+    seed: Seed = 0,
+    force: Force = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Train a policy inside a state-space model, and give its true return."""
+    model, settings = suffice.load_encoder(encoder), suffice.rl.Backpropagation(**settings_from(sets, steps))
+    _act(
+        lambda: suffice.imagine(model, env, seed=seed, episodes=episodes, **dict(settings)),
+        out,
+        force,
+        as_json,
+    )
+
+
+def _act(learn: Callable[[], Any], out: Path | None, force: bool, as_json: bool) -> None:
     from suffice.storage import claim
 
     if out:
         claim(out, "policy", force)
-    frozen = encoder if encoder is None or encoder in PLAIN else suffice.load_encoder(encoder)
-    chosen = build("agent", agent).changed(**settings_from(sets, steps))
-    result = suffice.control(frozen, env, agent=chosen, seed=seed, episodes=episodes)
+    result = learn()
     if out:
         result.save(out, force=force)
     show(result, as_json)

@@ -25,6 +25,13 @@ Sets = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
 ]
 PolicyPath = Annotated[Path | None, typer.Option(help="A policy's folder, from `suffice control --out`.")]
+PolicyOut = Annotated[Path | None, typer.Option(help="The folder to write the policy to.")]
+Episodes = Annotated[int, typer.Option(help="Fresh episodes behind the final return.")]
+ModelPath = Annotated[Path, typer.Option(help="The folder of a filter or a smoother, from `suffice train`.")]
+ReadOut = Annotated[
+    str | None,
+    typer.Option(help="Of a filter or a smoother: distilled (the default), particles, latent or recurrent."),
+]
 Plugins = Annotated[
     list[Path] | None,
     typer.Option(

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,10 +13,11 @@ import psutil
 from suffice import progress, registry, seeds, storage
 from suffice.data import stored
 from suffice.data.episodes import Episodes, concatenate
-from suffice.envs.base import Env, as_env
-from suffice.envs.driver import play_episodes
+from suffice.envs.base import Env, as_env, exploration_of
+from suffice.envs.driver import Episode, play_episodes
 from suffice.errors import SufficeError, expect
-from suffice.policy import Policy, RandomPolicy
+from suffice.policy import Policy
+from suffice.spaces import Spec
 
 _BYTES_AT_ONCE = 2**24
 
@@ -29,14 +31,14 @@ def collect(
     out: str | os.PathLike[str] | None = None,
     force: bool = False,
 ) -> Episodes:
-    """Exactly `steps` transitions, under uniform actions or `policy`. The last episode may be truncated.
+    """Exactly `steps` transitions, under `policy` or the world's exploration. The last episode may be cut.
 
     With `out`, the data streams to that folder and comes back memory-mapped.
     """
     world = as_env(env)
     if steps < 1:
         raise SufficeError(f"A dataset needs at least 1 step; got steps={steps}.")
-    policy = RandomPolicy(world.spec.actions) if policy is None else policy
+    policy = exploration_of(world) if policy is None else policy
     expect(policy, Policy, "a policy (from control or load_policy)")
     policy.check(world.spec)
     _require_room(steps * world.spec.observations.nbytes, out)
@@ -78,20 +80,24 @@ def _parts(env: Env, policy: Policy, steps: int, seed: int) -> Iterator[Episodes
         while done < steps:
             played = jax.device_get(play_episodes(env, policy, key, numbers))
             before = np.cumsum(played.length) - played.length
-            lengths = np.clip(steps - done - before, 0, played.length).astype(np.int64)
-            kept = lengths > 0
-            is_row = (np.arange(spec.horizon + 1) <= lengths[:, None]) & kept[:, None]
-            is_step = is_row[:, 1:]
-            yield Episodes(
-                spec,
-                observations=played.observations[is_row],
-                labels=played.labels[is_row],
-                visible=played.visible[is_row],
-                actions=played.actions[is_step],
-                rewards=played.rewards[is_step].astype(np.float32),
-                lengths=lengths[kept],
-                terminated=(played.terminated & (lengths == played.length))[kept],
-                origin=origin,
-            )
-            numbers, done = numbers + at_once, done + int(lengths.sum())
+            part = unpadded(spec, played, np.clip(steps - done - before, 0, played.length), origin)
+            yield part
+            numbers, done = numbers + at_once, done + part.steps
             report(done)
+
+
+def unpadded(spec: Spec, played: Episode, lengths: np.ndarray, origin: dict[str, Any]) -> Episodes:
+    """The first `lengths` steps of each played episode. Those left with none are dropped."""
+    played, kept = jax.device_get(played), lengths > 0
+    is_row = (np.arange(played.observations.shape[1]) <= lengths[:, None]) & kept[:, None]
+    is_step = is_row[:, 1:]
+    arrays: dict[str, Any] = {
+        "observations": played.observations[is_row],
+        "labels": played.labels[is_row],
+        "visible": played.visible[is_row],
+        "actions": played.actions[is_step],
+        "rewards": played.rewards[is_step].astype(np.float32),
+        "lengths": lengths[kept].astype(np.int64),
+        "terminated": (played.terminated & (lengths == played.length))[kept],
+    }
+    return Episodes(spec, **arrays, origin=origin)

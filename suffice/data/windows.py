@@ -1,7 +1,9 @@
 """Windows of consecutive steps: all that an objective sees of a dataset."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
@@ -9,9 +11,18 @@ from suffice.data.episodes import Episodes, Split
 from suffice.errors import SufficeError
 from suffice.spaces import Actions
 
+_BYTES_AT_ONCE, _ROWS_AT_ONCE, _SHORTEST_PADDING = 2**22, 2**12, 16
+
+
+class Answers(NamedTuple):
+    """What a supervised loss should read from each observation, [..., labels]."""
+
+    values: Any
+    visible: Any
+
 
 class Window(struct.PyTreeNode):
-    """A batch of windows. None crosses an episode, and none holds labels.
+    """A batch of windows. None crosses an episode.
 
     Past the end of its episode a window repeats its last entries, and `mask` is False.
     """
@@ -23,13 +34,30 @@ class Window(struct.PyTreeNode):
     terminated: Any  # [batch, steps]
     mask: Any  # [batch, steps]: whether step t, and so observation t + 1, is real
     action_space: Actions = struct.field(pytree_node=False)
+    answers: Any = None  # always None for a user's objective
+
+    @property
+    def real(self) -> Any:
+        """[batch, steps + 1]: whether each observation is real."""
+        return jnp.pad(self.mask, ((0, 0), (1, 0)), constant_values=True)
 
 
 class WindowSampler:
-    """Draws windows that start at a uniformly chosen step of one split."""
+    """Draws windows that start at a uniformly chosen step of one split, or else whole episodes."""
 
-    def __init__(self, data: Episodes, split: Split, *, steps: int, batch: int, history: int = 0) -> None:
+    def __init__(
+        self,
+        data: Episodes,
+        split: Split,
+        *,
+        steps: int,
+        batch: int,
+        history: int = 0,
+        whole: bool = False,
+        answers: Answers | None = None,
+    ) -> None:
         self.data, self.steps, self.batch, self.history = data, steps, batch, history
+        self.whole, self.answers, self.longest = whole, answers, int(data.lengths.max())
         self.episodes = np.flatnonzero(data.episodes_in(split))
         lengths = data.lengths[self.episodes]
         if lengths.max() < steps:
@@ -40,21 +68,60 @@ class WindowSampler:
         self.ends = np.cumsum(lengths)
 
     def __call__(self, random: np.random.Generator) -> Window:
-        data = self.data
-        drawn = random.integers(self.ends[-1], size=(self.batch, 1))
+        if self.whole:
+            episodes = random.choice(self.episodes, self.batch)
+            steps = _padded(max(self.data.lengths[episodes].max(), self.steps), self.longest)
+            return _cut(self.data, episodes, 0 * episodes, steps, self.history, self.answers)
+        drawn = random.integers(self.ends[-1], size=self.batch)
         position = np.searchsorted(self.ends, drawn, side="right")
-        episode = self.episodes[position]
-        length = data.lengths[episode]
-        time = drawn - self.ends[position] + length + np.arange(-self.history, self.steps + 1)
-        rows = data.first_row[episode] + np.clip(time, 0, length)
-        step_time = time[:, self.history : -1]
-        steps = data.first_step[episode] + np.minimum(step_time, length - 1)
-        return Window(
-            history=data.observations[rows[:, : self.history]],
-            observations=data.observations[rows[:, self.history :]],
-            actions=data.actions[steps],
-            rewards=data.rewards[steps],
-            terminated=(step_time == length - 1) & data.terminated[episode],
-            mask=step_time < length,
-            action_space=data.spec.actions,
-        )
+        episodes = self.episodes[position]
+        starts = drawn - self.ends[position] + self.data.lengths[episodes]
+        return _cut(self.data, episodes, starts, self.steps, self.history, self.answers)
+
+
+def in_order(data: Episodes, episodes: np.ndarray, history: int = 0) -> Iterator[tuple[Window, np.ndarray]]:
+    """These whole episodes in batches, each with a mask [batch, steps + 1] of the observations that count.
+
+    The last batch is filled with repeats, which do not count, so that it needs no compilation of its own.
+    """
+    longest = int(data.lengths.max())
+    rows = min(_ROWS_AT_ONCE, _BYTES_AT_ONCE // data.spec.observations.nbytes)
+    batch = int(np.clip(rows // (longest + 1), 1, len(episodes)))
+    for first in range(0, len(episodes), batch):
+        own = episodes[first : first + batch]
+        chosen = np.resize(own, batch)
+        steps = _padded(data.lengths[own].max(), longest)
+        real = (np.arange(steps + 1) <= data.lengths[chosen, None]) & (np.arange(batch) < len(own))[:, None]
+        yield _cut(data, chosen, 0 * chosen, steps, history, None), real
+
+
+def _padded(needed: int, longest: int) -> int:
+    """Each length costs a compilation, so there are few: the dataset's longest, a quarter of it, etc."""
+    while longest // 4 >= max(needed, _SHORTEST_PADDING):
+        longest //= 4
+    return longest
+
+
+def _cut(
+    data: Episodes,
+    episodes: np.ndarray,
+    starts: np.ndarray,
+    steps: int,
+    history: int,
+    answers: Answers | None,
+) -> Window:
+    episode = episodes[:, None]
+    length, time = data.lengths[episode], starts[:, None] + np.arange(-history, steps + 1)
+    before, rows = np.split(data.first_row[episode] + np.clip(time, 0, length), [history], 1)
+    step_time = time[:, history:-1]
+    taken = data.first_step[episode] + np.minimum(step_time, length - 1)
+    return Window(
+        history=data.observations[before],
+        observations=data.observations[rows],
+        actions=data.actions[taken],
+        rewards=data.rewards[taken],
+        terminated=(step_time == length - 1) & data.terminated[episode],
+        mask=step_time < length,
+        action_space=data.spec.actions,
+        answers=answers and Answers(answers.values[rows], answers.visible[rows]),
+    )

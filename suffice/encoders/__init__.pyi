@@ -1,7 +1,9 @@
 from .base import Encoder as Encoder
+from .model import Model as Model
 from .networks import MLP as MLP
 from .networks import Convolutional as Convolutional
 from .networks import Dense as Dense
+from .networks import Flat as Flat
 from .networks import Network as Network
 from .networks import Patches as Patches
 from .neural import NeuralEncoder as NeuralEncoder
@@ -9,4 +11,7 @@ from .offline import encode as encode
 from .online import EncodedEnv as EncodedEnv
 from .plain import Raw as Raw
 from .plain import Truth as Truth
+from .read_outs import ReadOut as ReadOut
+from .read_outs import Smoothed as Smoothed
 from .stored import load_encoder as load_encoder
+from .true_model import true_model as true_model

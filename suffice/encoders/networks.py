@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import ClassVar
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 from pydantic import PositiveInt
@@ -23,6 +24,28 @@ class MLP(nn.Module):
         for width in self.hidden:
             x = nn.relu(nn.Dense(width)(x))
         return nn.Dense(self.outputs)(x)
+
+
+class GRU(nn.Module):
+    """A gated recurrent layer over inputs [..., time, features]. Their projection stays out of the loop."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, state: Array, inputs: Array, real: Array | None = None) -> Array:
+        """The state after each input. It stays as it was where `real`, [time], is False."""
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (self.width, 3 * self.width))
+
+        def step(state: Array, now: tuple[Array, Array | None]) -> tuple[Array, Array]:
+            (gates, fresh), (own_gates, own) = (
+                jnp.split(x, [2 * self.width], -1) for x in (now[0], state @ kernel)
+            )
+            reset, keep = jnp.split(nn.sigmoid(gates + own_gates), 2, -1)
+            new = keep * state + (1 - keep) * jnp.tanh(fresh + reset * own)
+            return (new if now[1] is None else jnp.where(now[1], new, state),) * 2
+
+        driven = jnp.moveaxis(nn.Dense(3 * self.width)(inputs), -2, 0)
+        return jnp.moveaxis(jax.lax.scan(step, state, (driven, real))[1], 0, -2)
 
 
 class Network(Settings):
@@ -106,10 +129,17 @@ class Dense(Network):
         return nn.relu(MLP(self.hidden, self.width)(x.reshape(len(x), -1)))
 
 
-def network_for(observations: Observations, chosen: Network | None) -> Network:
-    """The chosen network if it fits; by default, `Patches` for images and `Dense` for the rest."""
+class Flat(Network):
+    """The observation itself, flattened."""
+
+    def layers(self, x: Array) -> Array:
+        return x.reshape(len(x), -1)
+
+
+def network_for(observations: Observations, chosen: Network | None, recurrent: bool = False) -> Network:
+    """The chosen network if it fits. By default `Patches` for images, else `Dense`, or `Flat` under a GRU."""
     if chosen is None:
-        return Patches() if observations.is_image else Dense()
+        return Patches() if observations.is_image else Flat() if recurrent else Dense()
     if chosen.needs_images and not observations.is_image:
         raise SufficeError(
             f"The network '{registry.name_of(chosen)}' reads uint8 [height, width, channels] images, but the "

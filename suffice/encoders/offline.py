@@ -11,6 +11,7 @@ from suffice import progress, seeds
 from suffice.data.episodes import Episodes
 from suffice.encoders.base import Encoder
 from suffice.encoders.plain import Truth
+from suffice.encoders.read_outs import Smoothed
 from suffice.envs.driver import select
 from suffice.policy import no_action
 from suffice.spaces import Actions
@@ -26,11 +27,13 @@ class _Input(NamedTuple):
     reward: Any
 
 
-def encode(encoder: Encoder, data: Episodes, *, seed: int = 0) -> np.ndarray:
+def encode(encoder: Encoder | Smoothed, data: Episodes, *, seed: int = 0) -> np.ndarray:
     """z for every observation, [steps + episodes, features], in the dataset's order.
 
     Whole episodes are laid end to end in parallel lanes, so an encoder with memory costs no padding.
     """
+    if isinstance(encoder, Smoothed):
+        return encoder.encode(data)
     encoder.check(data.spec)
     seen = data.labels if isinstance(encoder, Truth) else data.observations
     episode = np.repeat(np.arange(len(data)), data.lengths + 1)

@@ -1,5 +1,10 @@
 from .base import Env as Env
 from .base import World as World
 from .catcher import Catcher as Catcher
+from .dark_room import DarkRoom as DarkRoom
+from .heaven_hell import HeavenHell as HeavenHell
+from .linear_gaussian import LinearGaussian as LinearGaussian
+from .mountain_hike import MountainHike as MountainHike
 from .pendulum import Pendulum as Pendulum
+from .pendulum_mass import PendulumMass as PendulumMass
 from .window import play as play

@@ -1,18 +1,21 @@
 """The Env contract."""
 
 from abc import abstractmethod
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import Any, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from suffice import registry
 from suffice.errors import expect
-from suffice.policy import TimeStep
+from suffice.policy import Policy, RandomPolicy, TimeStep
 from suffice.settings import Settings
 from suffice.spaces import Spec
+
+HAND_WRITTEN = "hand-written"
 
 
 @runtime_checkable
@@ -54,6 +57,21 @@ class World(Settings):
 
     @abstractmethod
     def step(self, state: Any, action: Array, key: Array) -> tuple[Any, TimeStep]: ...
+
+    def timestep(self, observation: Array, reward: ArrayLike, labels: Iterable[Array]) -> TimeStep:
+        """A step that ends nothing, with every label visible. `labels` are in the order of the spec."""
+        named = {label.name: value for label, value in zip(self.spec.labels, labels, strict=True)}
+        return TimeStep(observation, jnp.float32(reward), jnp.array(False), jnp.array(False), named, {})
+
+
+def exploration_of(env: Env) -> Policy:
+    """The policy whose data covers a world: its `exploration` if it has one, else uniform actions."""
+    return getattr(env, "exploration", RandomPolicy(env.spec.actions))
+
+
+def yardsticks_of(env: Env) -> dict[str, Policy]:
+    """A world's `yardsticks`: named policies that see only observations, and put returns in proportion."""
+    return getattr(env, "yardsticks", {})
 
 
 def as_env(given: Env | str) -> Env:

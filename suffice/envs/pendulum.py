@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from suffice.envs import drawing
 from suffice.envs.base import World
 from suffice.policy import TimeStep
 from suffice.spaces import Continuous, Label, Observations, Spec
@@ -18,6 +19,10 @@ class PendulumState(NamedTuple):
     angle: Array  # radians anticlockwise from upright, in [-pi, pi)
     velocity: Array
     time: Array
+
+    @property
+    def reading(self) -> Array:
+        return jnp.stack([jnp.cos(self.angle), jnp.sin(self.angle), self.velocity])
 
 
 class Pendulum(World):
@@ -43,26 +48,28 @@ class Pendulum(World):
         return state, self._timestep(state, jnp.float32(0))
 
     def step(self, state: PendulumState, action: Array, key: Array) -> tuple[PendulumState, TimeStep]:
-        torque = jnp.clip(action[0], -TOP_TORQUE, TOP_TORQUE)
-        cost = state.angle**2 + 0.1 * state.velocity**2 + 0.001 * torque**2
-        acceleration = 1.5 * GRAVITY * jnp.sin(state.angle) + 3 * torque
-        velocity = jnp.clip(state.velocity + acceleration * TIME_STEP, -TOP_SPEED, TOP_SPEED)
-        angle = (state.angle + velocity * TIME_STEP + jnp.pi) % (2 * jnp.pi) - jnp.pi
-        state = PendulumState(angle, velocity, state.time + 1)
-        return state, self._timestep(state, -cost)
+        state, reward = swing(state, action, mass=1)
+        return state, self._timestep(state, reward)
 
     def picture(self, state: PendulumState) -> Array:
-        axis = jnp.linspace(-1.25, 1.25, 128)
-        x, y = jnp.meshgrid(axis, -axis)
+        x, y = drawing.plane(1.25)
         tip_x, tip_y = -jnp.sin(state.angle), jnp.cos(state.angle)
         along = jnp.clip(x * tip_x + y * tip_y, 0, 1)
         rod = jnp.hypot(x - along * tip_x, y - along * tip_y) < 0.08
-        return jnp.where(rod[..., None], jnp.array([[[255, 120, 120]]], jnp.uint8), 0)
+        return drawing.painted((rod, drawing.AMBER))
 
     def keyboard(self, keys: Set[str]) -> Array:
         return jnp.array([TOP_TORQUE * (("left" in keys) - ("right" in keys))])
 
     def _timestep(self, state: PendulumState, reward: Array) -> TimeStep:
-        observation = jnp.stack([jnp.cos(state.angle), jnp.sin(state.angle), state.velocity])
-        labels = {label.name: value for label, value in zip(self.spec.labels, observation, strict=True)}
-        return TimeStep(observation, reward, jnp.array(False), state.time >= HORIZON, labels, {})
+        return self.timestep(state.reading, reward, state.reading)._replace(truncated=state.time >= HORIZON)
+
+
+def swing(state: PendulumState, action: Array, mass: Array | float) -> tuple[PendulumState, Array]:
+    """The next state, and the reward for the present one."""
+    torque = jnp.clip(action[0], -TOP_TORQUE, TOP_TORQUE)
+    cost = state.angle**2 + 0.1 * state.velocity**2 + 0.001 * torque**2
+    acceleration = 1.5 * GRAVITY * jnp.sin(state.angle) + 3 * torque / mass
+    velocity = jnp.clip(state.velocity + acceleration * TIME_STEP, -TOP_SPEED, TOP_SPEED)
+    angle = (state.angle + velocity * TIME_STEP + jnp.pi) % (2 * jnp.pi) - jnp.pi
+    return PendulumState(angle, velocity, state.time + 1), -cost

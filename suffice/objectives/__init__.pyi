@@ -1,5 +1,7 @@
 from .base import Objective as Objective
 from .base import Sum as Sum
+from .elbo import Filter as Filter
+from .elbo import Smoother as Smoother
 from .forward import Forward as Forward
 from .inverse import Inverse as Inverse
 from .representations import train as train

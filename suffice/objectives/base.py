@@ -27,6 +27,8 @@ class Objective(Settings):
 
     uses_target: ClassVar[bool] = False
     """Whether `target` should come from a moving average of the encoder."""
+    reads_episodes: ClassVar[bool] = False
+    """Whether the loss takes a recurrent encoder's whole episodes, and not short windows drawn from them."""
 
     @property
     def window(self) -> int:

@@ -1,32 +1,20 @@
-"""The supervised reference: the only way by which labels reach a loss."""
-
-from dataclasses import replace
+"""The supervised reference: the only way by which a dataset's labels reach a loss."""
 
 import flax.linen as nn
-import jax.numpy as jnp
-import numpy as np
+import jax
 from jax import Array
 
-from suffice.data.episodes import Episodes
 from suffice.data.windows import Window
-from suffice.encoders.targets import label_losses, label_targets
+from suffice.encoders.targets import label_losses
 from suffice.fitting import Metrics
 from suffice.objectives.base import Heads, Objective
-from suffice.spaces import Continuous, Label, Spec
-
-
-def labels_as_actions(data: Episodes) -> Episodes:
-    """Windows hold no labels, so they travel in the actions' place: standardised, then their visibility."""
-    data.spec.require_labels("The supervised reference")
-    columns = np.concatenate([label_targets(data).values, data.visible], 1, dtype=np.float32)
-    space = Continuous(low=(-1,) * columns.shape[1], high=(1,) * columns.shape[1])
-    actions = np.delete(columns, data.first_row + data.lengths, 0)
-    return replace(data, spec=data.spec.model_copy(update={"actions": space}), actions=actions)
+from suffice.spaces import Label, Spec
 
 
 class Supervised(Objective):
-    """Read each visible label linearly from z, in a dataset from `labels_as_actions`."""
+    """Read each visible label linearly from z, in windows that hold their answers."""
 
+    reads_episodes = True
     labels: tuple[Label, ...]
 
     @property
@@ -39,5 +27,7 @@ class Supervised(Objective):
     def loss(
         self, heads: Heads, z: Array, target: Array, window: Window, key: Array, progress: Array
     ) -> tuple[Array, Metrics]:
-        values, visible = jnp.split(window.actions[:, 0], 2, -1)
-        return label_losses(self.labels, heads["read"](z[:, 0]), values, visible > 0).sum(), {}
+        z, (values, visible) = jax.tree.map(lambda x: x[:, :-1].reshape(-1, x.shape[-1]), (z, window.answers))
+        return label_losses(
+            self.labels, heads["read"](z), values, visible & window.mask.reshape(-1, 1)
+        ).sum(), {}

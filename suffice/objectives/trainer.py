@@ -12,28 +12,84 @@ from jax import Array
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from suffice import progress, registry, seeds
-from suffice.data.episodes import Episodes
-from suffice.data.windows import Window, WindowSampler
-from suffice.encoders.neural import Architecture, NeuralEncoder, Record, information_cost, untrained
+from suffice.data.episodes import Episodes, Split
+from suffice.data.windows import Answers, Window, WindowSampler
+from suffice.encoders.neural import (
+    Architecture,
+    NeuralEncoder,
+    Record,
+    information_cost,
+    observation_scaling,
+    untrained,
+)
+from suffice.encoders.targets import label_targets
 from suffice.errors import SufficeError, unknown
 from suffice.fitting import Checkpoint, Metrics, Params, fit, masked_mean, require_finite
-from suffice.objectives.base import Objective, Sum
+from suffice.objectives.base import Heads, Objective, Sum
+from suffice.objectives.excerpts import excerpts
 from suffice.results import Results, Row, measured
 from suffice.spaces import Spec
 
 _CHECKPOINTS, _HELD_OUT_BATCHES = 20, 4
 _RAMP = (0.2, 0.6)
 _PARTS = ("encoder", "heads")
+_SPLITS: tuple[Split, Split] = ("train", "validation")
 
 
 class Training(Architecture):
-    steps: PositiveInt = 2000
+    steps: PositiveInt | None = None
+    """By default 2,000, or 6,000 for a recurrent encoder."""
     batch: int = Field(default=128, ge=2)
+    episodes: PositiveInt | None = None
+    """Whole episodes that a recurrent encoder reads at each step. By default 32, or 8 of images."""
     learning_rate: PositiveFloat = 3e-3
     bottleneck: NonNegativeFloat = 0.01
     """The price of a nat of I(Z; S), ramped in from 20% to 60% of training. At 0, z has no noise."""
     target_rate: float = Field(default=0.01, gt=0, le=1)
     """How fast the moving average follows, for objectives that use one."""
+
+    @property
+    def budget(self) -> int:
+        return self.steps or (6000 if self.memory else 2000)
+
+    def halved(self) -> "Training":
+        return self.changed(steps=-(-self.budget // 2))
+
+    def budgets(self) -> "Training":
+        """Without the architecture, which a warm start takes from its encoder."""
+        return Training(**self.model_dump(exclude=set(Architecture.model_fields)))
+
+
+class _Excerpted(Objective):
+    """An objective on short windows, given whole episodes."""
+
+    term: Objective
+    count: int
+
+    @property
+    def name(self) -> str:
+        return self.term.name
+
+    def heads(self, spec: Spec, latent: int) -> Heads:
+        return self.term.heads(spec, latent)
+
+    def loss(
+        self, heads: Heads, z: Array, target: Array, window: Window, key: Array, progress: Array
+    ) -> tuple[Array, Metrics]:
+        draw_key, loss_key = jax.random.split(key)
+        short = excerpts(z, target, window, draw_key, self.term.window, self.count)
+        loss, metrics = self.term.loss(heads, *short, loss_key, progress)
+        if "information_bound" in metrics and "information_ceiling" in metrics:
+            # Short episodes hold fewer windows than are drawn, and repeats cannot be told apart.
+            metrics["information_ceiling"] = jnp.minimum(
+                metrics["information_ceiling"], jnp.log(window.mask.sum())
+            )
+        return loss, metrics
+
+
+def head_name(term: int, head: str) -> str:
+    """The key of a head's weights in a `Record`."""
+    return f"term_{term}_{head}"
 
 
 class _Heads(nn.Module):
@@ -59,28 +115,28 @@ class _Loss:
         self,
         params: Params,
         average: Params,
-        batch: tuple[Window, NeuralEncoder, Array],
+        batch: tuple[Window, NeuralEncoder, Params, Array],
         key: Array,
         done: Array,
     ) -> tuple[Array, Metrics]:
-        window, encoder, price = batch
+        window, encoder, held, price = batch
         params = {
             part: jax.lax.stop_gradient(own) if part in self.frozen else own for part, own in params.items()
         }
         noise_key, target_key, loss_key = jax.random.split(key, 3)
-        inputs = window.history, window.observations
-        z, mean, log_sd = encoder.replace(params=params["encoder"]).sequences(*inputs, noise_key)
-        target = (
-            encoder.replace(params=average["encoder"]).sequences(*inputs, target_key)[0] if average else z
-        )
+        z, mean, log_sd = encoder.replace(params=params["encoder"]).sequences(window, noise_key)
+        target = encoder.replace(params=average["encoder"]).sequences(window, target_key)[0] if average else z
         result: Any = self.heads.apply(
-            {"params": params["heads"]}, z, jax.lax.stop_gradient(target), window, loss_key, done
+            {"params": params["heads"] | held}, z, jax.lax.stop_gradient(target), window, loss_key, done
         )
         loss, metrics = result
-        metrics["active_dimensions"] = _active_dimensions(mean[:, 0], log_sd[0, 0] if encoder.noisy else None)
+        # A term with a latent of its own counts that one's active dimensions.
+        own = [metrics.pop(name) for name in list(metrics) if name.endswith("/active_dimensions")]
+        metrics["active_dimensions"] = (
+            own[0] if own else _active_dimensions(mean, log_sd, window.real, encoder.noisy)
+        )
         if encoder.noisy:
-            real = jnp.pad(window.mask, ((0, 0), (1, 0)), constant_values=True)
-            metrics["bottleneck_kl"] = masked_mean(information_cost(mean, log_sd), real)
+            metrics["bottleneck_kl"] = masked_mean(information_cost(mean, log_sd), window.real)
             loss += (
                 price * jnp.interp(done, jnp.array(_RAMP), jnp.array([0.0, 1.0])) * metrics["bottleneck_kl"]
             )
@@ -92,44 +148,54 @@ def optimise(
     data: Episodes,
     settings: Training,
     seed: int,
-    start: NeuralEncoder | None,
-    frozen: Collection[str],
+    start: NeuralEncoder | None = None,
+    frozen: Collection[str] = (),
+    *,
+    held: Params = None,
+    labelled: bool = False,
 ) -> tuple[NeuralEncoder, Record]:
-    """Train on the training split, logging figures on the validation split. See `suffice.train`."""
-    total = objective.as_sum()
+    """Train on the training split, logging figures on the validation split. See `suffice.train`.
+
+    `held` gives heads whose weights are fixed. Only with `labelled` do windows hold their answers.
+    """
+    total, held = objective.as_sum(), held or {}
     encoder = _starting_point(data, settings, seed, start, frozen)
-    sizes = {"steps": total.window, "batch": settings.batch, "history": encoder.frames - 1}
-    sample, held_out = (WindowSampler(data, split, **sizes) for split in ("train", "validation"))
-    windows = [held_out(seeds.generator(seed, "held out", index)) for index in range(_HELD_OUT_BATCHES)]
+    settings = settings.changed(steps=settings.changed(memory=encoder.memory).budget)
+    sample, held_out = (_sampler(data, split, total, encoder, settings, labelled) for split in _SPLITS)
     origin = {
         "objective": registry.describe(total)["terms"],
         "settings": settings.model_dump(mode="json", exclude=set(Architecture.model_fields)),
         "start": start and start.record and start.record.origin,
     }
 
-    loss = _Loss(_Heads(total, data.spec, encoder.latent), frozenset(frozen))
+    applied = _on_episodes(total, settings.batch) if encoder.memory else total
+    loss = _Loss(_Heads(applied, data.spec, encoder.latent), frozenset(frozen))
     earlier = start.record if start and start.spec.actions == data.spec.actions else None
     if earlier and earlier.origin.get("objective") == origin["objective"]:
         heads = earlier.heads
     else:
-        heads = _initial_heads(loss.heads, windows[0], seeds.key(seed, "head weights"))
-    shell = encoder.replace(params=None, scaling=jax.device_put(encoder.scaling))
+        heads = _initial_heads(
+            loss.heads, sample(seeds.generator(seed, "example")), seeds.key(seed, "head weights")
+        )
+    constants = jax.device_put((encoder.replace(params=None), held, settings.bottleneck))
+    batches = [
+        (held_out(seeds.generator(seed, "held out", index)), *constants) for index in range(_HELD_OUT_BATCHES)
+    ]
     checkpoints = fit(
         loss,
-        {"encoder": encoder.params, "heads": heads},
-        lambda random: (sample(random), shell, settings.bottleneck),
-        steps=settings.steps,
+        {"encoder": encoder.params, "heads": {name: own for name, own in heads.items() if name not in held}},
+        lambda random: (sample(random), *constants),
+        steps=settings.budget,
         learning_rate=settings.learning_rate,
         seed=seed,
         checkpoints=_CHECKPOINTS,
         average_rate=settings.target_rate if any(term.uses_target for _, term in total.terms) else None,
+        clip=encoder.memory > 0,
     )
     rows: list[Row] = []
-    with progress.track(f"training {total.name}", settings.steps) as report:
+    with progress.track(f"training {total.name}", settings.budget) as report:
         for checkpoint in checkpoints:
-            figures = _held_out_figures(
-                loss, checkpoint, [(w, shell, settings.bottleneck) for w in windows], seed
-            )
+            figures = _held_out_figures(loss, checkpoint, batches, seed)
             latest = [_row(name, value, checkpoint.step) for name, value in figures.items()]
             rows += [measured("training_loss", checkpoint.loss, step=checkpoint.step), *latest]
             report(checkpoint.step, f"loss {checkpoint.loss:.3f}, held out {figures['loss']:.3f}")
@@ -137,7 +203,30 @@ def optimise(
 
     log = Results(tuple(replace(row, representation=total.name, seed=int(seed)) for row in rows))
     params = jax.device_get(checkpoint.params)
-    return encoder.replace(params=params["encoder"]), Record(total.name, origin, params["heads"], log)
+    return encoder.replace(params=params["encoder"]), Record(total.name, origin, params["heads"] | held, log)
+
+
+def _sampler(
+    data: Episodes, split: Split, total: Sum, encoder: NeuralEncoder, settings: Training, labelled: bool
+) -> WindowSampler:
+    episodes = settings.episodes or (8 if data.spec.observations.is_image else 32)
+    return WindowSampler(
+        data,
+        split,
+        steps=total.window,
+        batch=episodes if encoder.memory else settings.batch,
+        history=encoder.frames - 1,
+        whole=encoder.memory > 0,
+        answers=Answers(label_targets(data).values, data.visible) if labelled else None,
+    )
+
+
+def _on_episodes(total: Sum, count: int) -> Sum:
+    terms = [
+        (weight, term if term.reads_episodes else _Excerpted(term=term, count=count))
+        for weight, term in total.terms
+    ]
+    return Sum(terms=tuple(terms))
 
 
 def _starting_point(
@@ -147,17 +236,19 @@ def _starting_point(
         if part not in _PARTS:
             raise unknown("part to freeze", part, _PARTS)
     if start is None:
-        return untrained(data, settings, seed).replace(noisy=settings.bottleneck > 0)
+        return untrained(data.spec, observation_scaling(data), settings, seed).replace(
+            noisy=settings.bottleneck > 0
+        )
     start.check(data.spec)
     if fixed := settings.model_fields_set & Architecture.model_fields.keys():
         raise SufficeError(f"A warm start keeps its architecture. Leave out {', '.join(sorted(fixed))}.")
     return start.bare().replace(noisy=start.noisy if "encoder" in frozen else settings.bottleneck > 0)
 
 
-def _active_dimensions(means: Array, log_sd: Array | None) -> Array:
+def _active_dimensions(means: Array, log_sd: Array, real: Array, noisy: bool) -> Array:
     """The collapse check: how many dimensions move with the input by more than a third of their noise."""
-    floor = 1e-4 * jnp.abs(means).mean(0) if log_sd is None else jnp.exp(log_sd) / 3
-    return (means.std(0) > floor).sum().astype(jnp.float32)
+    floor = jnp.exp(log_sd[0, 0]) / 3 if noisy else 1e-4 * jnp.abs(means).mean((0, 1))
+    return (means.std((0, 1), where=real[..., None]) > floor).sum().astype(jnp.float32)
 
 
 def _held_out_figures(loss: _Loss, at: Checkpoint, batches: list[Any], seed: int) -> dict[str, float]:
@@ -174,7 +265,7 @@ def _held_out_figures(loss: _Loss, at: Checkpoint, batches: list[Any], seed: int
 
 def _row(name: str, value: float, step: int) -> Row:
     term, _, figure = name.rpartition("/")
-    unit = "nats" if figure.startswith(("information", "bottleneck")) else ""
+    unit = "nats" if figure.startswith("information") or figure.endswith("_kl") else ""
     return measured("held_out_loss" if figure == "loss" else figure, value, step=step, target=term, unit=unit)
 
 

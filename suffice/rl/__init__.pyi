@@ -1,6 +1,10 @@
 from .agent import Agent as Agent
+from .backpropagation import Backpropagation as Backpropagation
 from .controlling import Control as Control
 from .controlling import control as control
 from .controlling import mean_return as mean_return
+from .imagining import imagine as imagine
+from .regretting import Loop as Loop
+from .regretting import regret as regret
 from .sac import SAC as SAC
 from .stored import load_policy as load_policy

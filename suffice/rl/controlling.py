@@ -10,11 +10,12 @@ from suffice import progress, registry, seeds
 from suffice.encoders.base import Encoder
 from suffice.encoders.online import EncodedEnv, EncodedPolicy
 from suffice.encoders.plain import PLAIN
-from suffice.envs.base import Env, as_env
+from suffice.encoders.read_outs import Smoothed, require_causal
+from suffice.envs.base import Env, as_env, yardsticks_of
 from suffice.envs.driver import episode_returns
 from suffice.errors import SufficeError, expect
 from suffice.policy import Policy, RandomPolicy
-from suffice.results import Results, Row, measured, number
+from suffice.results import Results, Row, mean_and_error, measured, number
 from suffice.rl.agent import Agent
 from suffice.rl.loop import learn
 from suffice.rl.stored import save_policy
@@ -32,10 +33,13 @@ class Control(Results):
 
     def __repr__(self) -> str:
         row = self.rows[-1]
+        others = (
+            f"; {own.target} {number(own.value)}" for own in self.rows if own.metric == "yardstick_return"
+        )
         return (
             f"{row.agent} on {row.representation}: return {number(self.final('return'))} after "
             f"{self.steps:,} steps of {row.env}; uniform actions get {number(self.final('uniform_return'))}"
-        )
+        ) + "".join(others)
 
     def to_json(self) -> dict[str, Any]:
         return {"return": self.final("return"), "steps": self.steps, **super().to_json()}
@@ -46,7 +50,7 @@ class Control(Results):
 
 
 def control(
-    encoder: Encoder | str | None,
+    encoder: Encoder | Smoothed | str | None,
     env: Env | str,
     *,
     agent: Agent | str = "sac",
@@ -63,10 +67,10 @@ def control(
     world = as_env(env)
     if isinstance(encoder, str) and encoder in PLAIN:
         encoder = PLAIN[encoder](world.spec)
+    require_causal(encoder)
     expect(encoder, Encoder | None, 'an encoder (from train or load_encoder), "truth", "raw" or None')
     chosen: Agent = registry.build("agent", agent).changed(**settings)
-    if episodes < 1:
-        raise SufficeError(f"A return needs at least 1 episode; got episodes={episodes}.")
+    require_episodes(episodes)
     if not isinstance(encoder, Encoder):
         seen, name = world, END_TO_END if world.spec.observations.is_image else "raw"
     else:
@@ -80,34 +84,59 @@ def control(
             score = mean_return(seen, policy, _EPISODES_AT_ONCE, seed, "learning curve")
             rows.append(measured("return", score, step=steps))
             report(steps, f"return {score:.2f}")
-    rows += [
-        *_final("return", _returns(seen, policy, episodes, seed)),
-        *_final("uniform_return", _returns(world, RandomPolicy(world.spec.actions), episodes, seed)),
+    acting = EncodedPolicy(encoder, policy, world.spec) if isinstance(encoder, Encoder) else policy
+    returns = final_returns(seen, policy, episodes, seed)
+    return concluded(
+        env, acting, returns, rows, name=name, agent=registry.describe(chosen), seed=seed, steps=steps
+    )
+
+
+def require_episodes(episodes: int) -> None:
+    if episodes < 1:
+        raise SufficeError(f"A return needs at least 1 episode; got episodes={episodes}.")
+
+
+def concluded(
+    env: Env | str,
+    policy: Policy,
+    returns: np.ndarray,
+    rows: list[Row],
+    *,
+    name: str,
+    agent: dict[str, Any],
+    seed: int,
+    steps: int,
+) -> Control:
+    """Add the final return of a policy to its rows, beside those of uniform actions and the yardsticks."""
+    world, episodes = as_env(env), len(returns)
+    finals = [
+        *mean_and_error("return", returns),
+        *mean_and_error(
+            "uniform_return", final_returns(world, RandomPolicy(world.spec.actions), episodes, seed)
+        ),
+        *(
+            measured("yardstick_return", mean_return(world, own, episodes, seed), target=title)
+            for title, own in yardsticks_of(world).items()
+        ),
     ]
     columns: dict[str, Any] = {
         "env": env if isinstance(env, str) else registry.spelled(world),
-        "agent": registry.name_of(chosen),
+        "representation": name,
+        "agent": agent["name"],
         "seed": int(seed),
     }
-    return Control(
-        tuple(replace(row, representation=name, **columns) for row in rows),
-        EncodedPolicy(encoder, policy, world.spec) if isinstance(encoder, Encoder) else policy,
-        steps,
-        origin={"env": registry.describe(world), "agent": registry.describe(chosen), "seed": int(seed)},
-    )
+    origin = {"env": registry.describe(world), "agent": agent, "seed": int(seed)}
+    return Control(tuple(replace(row, **columns) for row in (*rows, *finals)), policy, steps, origin)
 
 
 def mean_return(env: Env, policy: Policy, episodes: int, seed: int = 0, purpose: str = "evaluation") -> float:
     """The undiscounted return, averaged over episodes that depend on the seed and the purpose alone."""
-    return float(_returns(env, policy, episodes, seed, purpose).mean())
+    return float(final_returns(env, policy, episodes, seed, purpose).mean())
 
 
-def _final(metric: str, returns: np.ndarray) -> list[Row]:
-    error = returns.std(ddof=1) / len(returns) ** 0.5 if len(returns) > 1 else np.nan
-    return [measured(metric, returns.mean()), measured(f"{metric}_error", error)]
-
-
-def _returns(env: Env, policy: Policy, episodes: int, seed: int, purpose: str = "evaluation") -> np.ndarray:
+def final_returns(
+    env: Env, policy: Policy, episodes: int, seed: int, purpose: str = "evaluation"
+) -> np.ndarray:
     key = seeds.key(seed, purpose)
     returns = [
         episode_returns(env, policy, key, np.arange(first, first + _EPISODES_AT_ONCE))

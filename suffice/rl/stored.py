@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from suffice import registry, storage
+from suffice.encoders.base import Encoder
 from suffice.encoders.online import EncodedPolicy
 from suffice.encoders.stored import load_encoder
 from suffice.errors import SufficeError
@@ -47,4 +48,6 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
         )
         if manifest["world"] is None:
             return actor
-        return EncodedPolicy(load_encoder(folder / "encoder"), actor, Spec(**manifest["world"]))
+        encoder = load_encoder(folder / "encoder")
+        assert isinstance(encoder, Encoder)
+        return EncodedPolicy(encoder, actor, Spec(**manifest["world"]))

@@ -1,4 +1,4 @@
-"""A cell is one world, one representation and one seed. This lays out a study's cells and their folders."""
+"""A cell is one world, representation, seed and point of a grid. This lays out cells and their folders."""
 
 import hashlib
 import json
@@ -10,6 +10,7 @@ from typing import Any
 import suffice
 from suffice import registry, storage
 from suffice.studies.definition import Procedure, Study
+from suffice.studies.recipes import recipe
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,15 @@ class Cell:
     seed: int
     name: str
     """Of its folder. It ends in a hash of all that determines the cell, so a stale one is never found."""
-    dataset: str
-    """The name of its dataset's folder, made the same way."""
+    shared: dict[str, str]
+    """The names, made the same way, of what it may share with others: "datasets", "models", "references"."""
+    point: dict[str, Any]
+    """Its settings from the grid."""
 
     def __str__(self) -> str:
-        return f"{self.env}, {self.representation}, seed {self.seed}"
+        return f"{self.env}, {self.representation}, seed {self.seed}" + "".join(
+            f", {key} = {value}" for key, value in self.point.items()
+        )
 
     def folder(self, study: Path) -> Path:
         return study / "cells" / self.name
@@ -51,11 +56,20 @@ def plan(study: Study) -> list[Cell]:
             env,
             representation,
             seed,
-            name=_folder_name([env, representation, f"seed{seed}"], [worlds[env], procedure]),
-            dataset=_folder_name([env, f"seed{seed}"], [worlds[env], procedure["data"]]),
+            name=_folder_name([env, representation, f"seed{seed}"], [worlds[env], procedure, point]),
+            shared={
+                "datasets": _folder_name([env, f"seed{seed}"], [worlds[env], procedure["data"]]),
+                "models": _folder_name(
+                    [env, recipe(representation).objective, f"seed{seed}"],
+                    [worlds[env], procedure["data"], procedure["training"]],
+                ),
+                "references": _folder_name([env], worlds[env]),
+            },
+            point=point,
         )
         for env in study.envs
         for representation in study.representations
+        for point in study.points
         for seed in study.seeds
     ]
 

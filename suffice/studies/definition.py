@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,15 +11,23 @@ from pydantic import Field, PositiveInt
 
 from suffice import registry
 from suffice.encoders.networks import network_for
+from suffice.encoders.plain import PLAIN
+from suffice.encoders.true_model import TRUE_MODEL, true_model
 from suffice.errors import SufficeError, unknown
-from suffice.objectives.representations import resolve
+from suffice.objectives.base import Objective
 from suffice.objectives.trainer import Training
 from suffice.rl.actor import Torso
 from suffice.rl.agent import Agent
+from suffice.rl.backpropagation import Backpropagation
 from suffice.rl.controlling import END_TO_END
+from suffice.rl.references import require_reference
+from suffice.rl.regretting import Loop, model_objective
 from suffice.rl.sac import SAC
 from suffice.settings import Settings
 from suffice.studies.presets import preset_files
+from suffice.studies.recipes import recipe
+
+_SWEPT = ("objective", "training", "backpropagation")
 
 
 class Collection(Settings):
@@ -33,6 +42,31 @@ class Procedure(Settings):
     agent: Annotated[Agent, registry.named("agent"), registry.DESCRIBED] = SAC()
     episodes: PositiveInt = 500
     """Fresh episodes behind each final return."""
+    gap: bool = True
+    """Whether to refit both posteriors on each state-space model."""
+    backpropagation: Backpropagation = Backpropagation()
+    loop: Loop | None = None
+    """If given, cells learn online and count their regret, with no dataset, probes or agent."""
+
+    def at(self, representation: str, point: dict[str, Any]) -> tuple[Objective, "Procedure"]:
+        """The loop's objective and procedure at one point of the grid."""
+        own: dict[str, dict[str, Any]] = {part: {} for part in _SWEPT}
+        for address, value in point.items():
+            part, _, setting = address.partition(".")
+            if part not in own:
+                raise unknown("part of the grid", part, _SWEPT)
+            own[part][setting] = value
+        objective, changes = model_objective(representation), own.pop("objective")
+        if changes:
+            [(_, term), *others] = objective.as_sum().terms
+            if others:
+                raise SufficeError(
+                    f"A grid can change the settings of one objective, and {representation} is a sum."
+                )
+            objective = term.changed(**changes)
+        return objective, self.model_copy(
+            update={part: getattr(self, part).changed(**own[part]) for part in own}
+        )
 
 
 class Study(Procedure):
@@ -41,31 +75,67 @@ class Study(Procedure):
     representations: tuple[str, ...] = Field(min_length=1)
     seeds: tuple[int, ...] = Field(default=(0, 1, 2), min_length=1)
     plugins: tuple[Path, ...] = ()
+    grid: dict[str, dict[str, Annotated[tuple[Any, ...], Field(min_length=1)]]] = Field(default_factory=dict)
+    """For the loop: lists of values for settings of the objective, training and backpropagation."""
+
+    @property
+    def points(self) -> list[dict[str, Any]]:
+        """Every combination in the grid, as {"training.learning_rate": 0.01, ...}."""
+        lists = {f"{part}.{name}": values for part, own in self.grid.items() for name, values in own.items()}
+        return [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
 
     def model_post_init(self, _: object) -> None:
         """Refuse, before any work, what would otherwise fail in every cell."""
-        for name in ("envs", "representations", "seeds"):
+        for name in ("envs", "representations", "seeds", "points"):
             values = getattr(self, name)
-            if len(set(values)) < len(values):
+            if len(set(map(str, values))) < len(values):
                 raise SufficeError(f"The study's {name} repeat: {list(values)}. List each one once.")
-        for representation in self.representations:
-            resolve(representation, also=[END_TO_END])
+        objectives = {recipe(representation).objective for representation in self.representations}
+        if self.loop:
+            self._check_loop()
+        else:
+            self._check_offline()
         if getattr(self.agent, "network", None):
             raise SufficeError("A study has one network for all cells. Set it under [training], not [agent].")
-        if END_TO_END in self.representations and (self.training.frames, self.training.latent) != (
-            1,
-            Torso.latent,
-        ):
+        shape = self.training.frames, self.training.memory, self.training.latent
+        if END_TO_END in self.representations and shape != (1, 0, Torso.latent):
             raise SufficeError(
                 f"End-to-end SAC reads 1 frame into {Torso.latent} dimensions, so it would not compare with "
-                "these encoders. Leave frames and latent at those values."
+                "these encoders. Leave frames, memory and latent at their defaults."
             )
         for env in self.envs:
-            spec = registry.build("env", env).spec
+            world = registry.build("env", env)
+            spec = world.spec
+            if TRUE_MODEL in objectives:
+                true_model(world)
+            if self.loop:
+                require_reference(world)
             network_for(spec.observations, self.training.network)
             self.agent.fitted_to(spec)
             if {"truth", "supervised"} & set(self.representations):
                 spec.require_labels(f"A truth or supervised reference on {env}")
+
+    def _check_loop(self) -> None:
+        for representation, point in product(self.representations, self.points):
+            _, own = self.at(representation, point)
+            if (own.training.model_fields_set | own.backpropagation.model_fields_set) & {
+                "steps",
+                "bottleneck",
+            }:
+                raise SufficeError(
+                    "The loop has no bottleneck, and takes its steps from model_steps and policy_steps under "
+                    "[loop]. Remove steps and bottleneck from the other tables."
+                )
+
+    def _check_offline(self) -> None:
+        if self.grid:
+            raise SufficeError("A [grid] sweeps the loop's settings. Add a [loop] table, or remove the grid.")
+        models = {recipe(name).read_out is not None for name in self.representations if name not in PLAIN}
+        if len(models) > 1 and not self.training.memory:
+            raise SufficeError(
+                "State-space models are recurrent, and the other encoders here would not be, so they "
+                "would not compare. Set memory = 32 under [training]."
+            )
 
 
 def read_study(source: str | os.PathLike[str], seeds: Sequence[int] | None, plugins: Sequence[Path]) -> Study:

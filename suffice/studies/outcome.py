@@ -8,9 +8,11 @@ from typing import Any
 import pandas as pd
 
 from suffice import storage
-from suffice.analysis.comparison import comparisons
+from suffice.analysis.comparison import Comparison, comparisons
 from suffice.analysis.figures import Exhibits
+from suffice.analysis.models import Models
 from suffice.analysis.page import render_page
+from suffice.analysis.regrets import Regrets
 from suffice.data.summary import Coverage
 from suffice.results import Results, Row
 from suffice.spaces import Label
@@ -23,19 +25,40 @@ class Outcome(Results):
     folder: Path
     failures: dict[str, str]
     """The cause for each cell that failed."""
+    points: tuple[dict[str, Any], ...]
+    """For each row, its settings from the grid."""
+    loops: bool
+
+    def to_frame(self) -> pd.DataFrame:
+        """With a column for each swept setting."""
+        plain = [
+            {key: str(own) if isinstance(own, list) else own for key, own in point.items()}
+            for point in self.points
+        ]
+        return super().to_frame().join(pd.DataFrame(plain))
+
+    @property
+    def worlds(self) -> list[Comparison | Regrets]:
+        return [Regrets(each) if self.loops else each for each in comparisons(self.to_frame())]
 
     def to_json(self) -> dict[str, Any]:
         findings = {
-            each.env: {name: each.finding(name) for name in each.representations}
-            for each in comparisons(self.to_frame())
+            each.env: {name: each.finding(name) for name in each.representations} for each in self.worlds
         }
+        bias = {each.env: Models(each).findings for each in self.worlds if isinstance(each, Comparison)}
         paths = {"results": str(self.folder / "results.csv"), "report": str(self.folder / "report.html")}
-        return {**paths, "findings": findings, "failures": self.failures, **super().to_json()}
+        rows = [row | point for row, point in zip(super().to_json()["rows"], self.points, strict=True)]
+        return {**paths, "findings": findings, "models": bias, "failures": self.failures, "rows": rows}
 
     def __repr__(self) -> str:
+        tables = [
+            str(part)
+            for each in self.worlds
+            for part in ([each, Models(each)] if isinstance(each, Comparison) else [each])
+        ]
         failures = [f"Failed: {cell}. {cause}\n" for cell, cause in self.failures.items()]
         written = f"Wrote {self.folder / 'results.csv'} and {self.folder / 'report.html'}\n"
-        return "\n".join([*map(str, comparisons(self.to_frame())), *failures, written])
+        return "\n".join([*filter(None, tables), *failures, written])
 
 
 def report(path: str | os.PathLike[str]) -> Outcome:
@@ -43,23 +66,27 @@ def report(path: str | os.PathLike[str]) -> Outcome:
     folder = Path(path)
     with storage.reading(folder, "study") as manifest:
         study, cells = manifest["study"], [Cell(**cell) for cell in manifest["cells"]]
-    rows: list[Row] = []
-    failures, exhibits = {}, {cell.env: Exhibits() for cell in cells}
+    failures: dict[str, str] = {}
+    rows, exhibits = [], {cell.env: Exhibits() for cell in cells}
     for cell in cells:
         if cell.folder(folder).exists():
-            rows += _read_cell(cell, folder, exhibits[cell.env])
+            rows += [(row, cell.point) for row in _read_cell(cell, folder, exhibits[cell.env])]
             continue
         if failed := cell.failure(folder).exists():
             cause = cell.failure(folder).read_text(encoding="utf-8")
             failures[str(cell)] = f"{cause} (Log: {cell.log(Path())})"
         names: dict[str, Any] = {"env": cell.env, "representation": cell.representation, "seed": cell.seed}
-        status = "failed" if failed else "unfinished"
-        rows.append(Row(**names, agent=study["agent"]["name"], metric="return", value=None, status=status))
+        rows.append(
+            (
+                Row(**names, metric="return", value=None, status="failed" if failed else "unfinished"),
+                cell.point,
+            )
+        )
 
-    outcome = Outcome(tuple(rows), folder, failures)
-    frame = outcome.to_frame()
-    storage.write_text(folder / "results.csv", _csv(frame))
-    page = render_page(study, manifest["versions"], comparisons(frame), exhibits, failures)
+    own, points = zip(*rows, strict=True)
+    outcome = Outcome(own, folder, failures, points, loops=bool(study["loop"]))
+    storage.write_text(folder / "results.csv", _csv(outcome.to_frame()))
+    page = render_page(study, manifest["versions"], outcome.worlds, exhibits, failures)
     storage.write_text(folder / "report.html", page)
     return outcome
 
@@ -70,6 +97,8 @@ def _read_cell(cell: Cell, study: Path, exhibits: Exhibits) -> list[Row]:
         arrays = storage.read_arrays(cell.folder(study) / EXHIBITS)
         if exhibits.frames is None:
             exhibits.frames = arrays.get("frames")
+        if "beliefs" in arrays:
+            exhibits.beliefs.setdefault(cell.representation, arrays["beliefs"])
         for index, (name, own) in enumerate(manifest["labels"].items()):
             exhibits.coverage.setdefault(Label(**own["label"]), Coverage(**own["coverage"]))
             exhibits.decoded.setdefault(cell.representation, {}).setdefault(name, arrays[f"decoded {index}"])

@@ -1,6 +1,7 @@
-"""The work of one cell: collect, train, freeze, probe and control."""
+"""The work of one cell: collect, train, freeze, probe and control; or, in a study with a loop, run that."""
 
-from dataclasses import asdict, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +9,30 @@ import numpy as np
 from filelock import FileLock
 
 from suffice import registry, storage
+from suffice.analysis.assessing import assess
+from suffice.analysis.beliefs import beliefs
+from suffice.analysis.comparison import NO_CHOICE, NOT_CAUSAL
 from suffice.analysis.probing import probe
 from suffice.data.collection import collect
 from suffice.data.episodes import Episodes
 from suffice.data.stored import load
 from suffice.data.summary import inspect
+from suffice.encoders.base import Encoder
+from suffice.encoders.read_outs import DEFAULT, Smoothed, source_of
+from suffice.encoders.stored import load_encoder
+from suffice.encoders.true_model import TRUE_MODEL, true_model
 from suffice.envs.base import Env
 from suffice.objectives.representations import train
 from suffice.results import Row
-from suffice.rl.controlling import END_TO_END, control
+from suffice.rl.controlling import END_TO_END, Control, control
+from suffice.rl.imagining import POLICY, imagine
+from suffice.rl.references import train_on_truth
+from suffice.rl.regretting import regret
+from suffice.rl.stored import load_policy, save_policy
+from suffice.spaces import Continuous, Discrete
 from suffice.studies.cells import Cell
 from suffice.studies.definition import Procedure
+from suffice.studies.recipes import recipe
 
 EXHIBITS = "exhibits.safetensors"
 _FRAMES, _POINTS = 8, 1500
@@ -26,39 +40,101 @@ _FRAMES, _POINTS = 8, 1500
 
 def run_cell(cell: Cell, procedure: Procedure, study: Path) -> None:
     """Write the cell's folder: its rows, encoder and policy, and what the report draws from."""
-    env: Env = registry.build("env", cell.env)
-    rows: list[Row] = []
-    exhibits: dict[str, Any] = {}
-    encoder, labels = None, {}
-    if cell.representation != END_TO_END:
-        data = _dataset(cell, env, procedure, study)
-        encoder = train(cell.representation, data, seed=cell.seed, **dict(procedure.training))
-        rows += encoder.log.rows
-        if data.spec.observations.is_image:
-            exhibits["frames"] = data.observations[np.linspace(0, data.lengths[0] - 1, _FRAMES).astype(int)]
-        if data.spec.labels:
-            probes, coverage = probe(encoder, data, seed=cell.seed, reference=False), inspect(data).coverage
-            rows += probes.rows
-            for index, label in enumerate(data.spec.labels):
-                pair = probes.decoded[label.name]
-                exhibits[f"decoded {index}"] = pair[:, :: pair.shape[1] // _POINTS + 1].astype(np.float32)
-                labels[label.name] = {"label": label.model_dump(), "coverage": asdict(coverage[label.name])}
-        del data  # Unmaps the frames before the agent's replay is made.
-
-    torso = procedure.training.network if encoder is None else None
-    agent = procedure.agent.changed(network=torso) if torso else procedure.agent
-    outcome = control(encoder, env, agent=agent, seed=cell.seed, episodes=procedure.episodes)
-    named = [replace(row, env=cell.env, representation=cell.representation) for row in (*rows, *outcome.rows)]
+    work = _Work(cell, procedure, study, registry.build("env", cell.env))
+    encoder, outcome = (None, work.loop()) if procedure.loop else work.offline()
+    rows = (*work.rows, *(outcome.rows if outcome else ()))
+    named = [replace(row, env=cell.env, representation=cell.representation, seed=cell.seed) for row in rows]
     with storage.new_folder(cell.folder(study), "cell") as folder:
         if encoder is not None:
             encoder.save(folder / "encoder")
-        outcome.save(folder / "policy")
-        storage.write_arrays(folder / EXHIBITS, exhibits)
-        storage.write_manifest(folder, "cell", {"labels": labels, "rows": [asdict(row) for row in named]})
+        if outcome is not None:
+            outcome.save(folder / "policy")
+        storage.write_arrays(folder / EXHIBITS, work.exhibits)
+        storage.write_manifest(
+            folder, "cell", {"labels": work.labels, "rows": [asdict(row) for row in named]}
+        )
 
 
-def _dataset(cell: Cell, env: Env, procedure: Procedure, study: Path) -> Episodes:
-    """The first cell that needs a dataset collects it; the others wait, and map the same files."""
-    path = study / "datasets" / cell.dataset
-    with FileLock(study / "logs" / f"{cell.dataset}.lock"):
-        return load(path) if path.exists() else collect(env, procedure.data.steps, seed=cell.seed, out=path)
+@dataclass
+class _Work:
+    cell: Cell
+    procedure: Procedure
+    study: Path
+    env: Env
+    rows: list[Row] = field(default_factory=list)
+    exhibits: dict[str, Any] = field(default_factory=dict)
+    labels: dict[str, Any] = field(default_factory=dict)
+
+    def offline(self) -> tuple[Encoder | Smoothed | None, Control | None]:
+        procedure, (objective, read_out) = self.procedure, recipe(self.cell.representation)
+        common: dict[str, Any] = {"seed": self.cell.seed, "episodes": procedure.episodes}
+        if objective == END_TO_END:
+            torso = procedure.training.network
+            agent = procedure.agent.changed(network=torso) if torso else procedure.agent
+            return None, control(None, self.env, agent=agent, **common)
+        if read_out == POLICY:
+            model = load_encoder(self._model(objective))
+            return None, imagine(model, self.env, **common, **dict(procedure.backpropagation))
+        encoder = load_encoder(self._model(objective), read_out) if read_out else self._trained(objective)
+        self._examine(encoder, read_out)
+        if isinstance(encoder, Smoothed) or self.env.spec.actions == Discrete(count=1):
+            status = NOT_CAUSAL if isinstance(encoder, Smoothed) else NO_CHOICE
+            self.rows.append(Row(metric="return", value=None, status=status))
+            return encoder, None
+        return encoder, control(encoder, self.env, agent=procedure.agent, **common)
+
+    def loop(self) -> Control:
+        objective, procedure = self.procedure.at(self.cell.representation, self.cell.point)
+        on_truth = None
+        if isinstance(self.env.spec.actions, Continuous):
+            on_truth = load_policy(
+                self._shared(
+                    "references", lambda path: save_policy(train_on_truth(self.env), path, {}, force=False)
+                )
+            )
+        settings = {
+            name: getattr(procedure, name) for name in ("episodes", "loop", "training", "backpropagation")
+        }
+        return regret(objective, self.env, seed=self.cell.seed, on_truth=on_truth, **settings)
+
+    def _examine(self, encoder: Encoder | Smoothed, read_out: str | None) -> None:
+        """The dataset is mapped only here and in training, so it is gone before a replay is made."""
+        data, seed = self._dataset(), self.cell.seed
+        if read_out in (None, DEFAULT):
+            self.rows += encoder.log.rows
+        if read_out == DEFAULT:
+            self.rows += assess(encoder, data, seed=seed, gap=self.procedure.gap).rows
+        if data.spec.observations.is_image:
+            self.exhibits["frames"] = data.observations[
+                np.linspace(0, data.lengths[0] - 1, _FRAMES).astype(int)
+            ]
+        if not data.spec.labels:
+            return
+        if read_out == DEFAULT:
+            self.exhibits["beliefs"] = beliefs(source_of(encoder).inferrer, data, seed)
+        probes, coverage = probe(encoder, data, seed=seed, reference=False), inspect(data).coverage
+        self.rows += probes.rows
+        for index, label in enumerate(data.spec.labels):
+            pair = probes.decoded[label.name]
+            self.exhibits[f"decoded {index}"] = pair[:, :: pair.shape[1] // _POINTS + 1].astype(np.float32)
+            self.labels[label.name] = {"label": label.model_dump(), "coverage": asdict(coverage[label.name])}
+
+    def _trained(self, objective: str) -> Encoder:
+        given: dict[str, Any] = {"model": true_model(self.env)} if objective == TRUE_MODEL else {}
+        settings = dict(self.procedure.training) | given
+        return train("smoother" if given else objective, self._dataset(), seed=self.cell.seed, **settings)
+
+    def _model(self, objective: str) -> Path:
+        return self._shared("models", lambda path: self._trained(objective).save(path))
+
+    def _dataset(self) -> Episodes:
+        steps, seed = self.procedure.data.steps, self.cell.seed
+        return load(self._shared("datasets", lambda path: collect(self.env, steps, seed=seed, out=path)))
+
+    def _shared(self, kind: str, make: Callable[[Path], object]) -> Path:
+        """The first cell that needs a shared thing makes it; the others wait, and open the same files."""
+        path = self.study / kind / self.cell.shared[kind]
+        with FileLock(self.study / "logs" / f"{path.name}.lock"):
+            if not path.exists():
+                make(path)
+        return path

@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -39,6 +40,7 @@ class _Worker:
         # -P keeps the current folder, where a file could shadow a library, off the import path.
         self.command = [sys.executable, "-P", "-m", "suffice.studies.worker", *map(str, plugins)]
         self.process = self._start()
+        self.latest: Cell | None = None
 
     def _start(self) -> "subprocess.Popen[str]":
         pipe = subprocess.PIPE
@@ -62,6 +64,16 @@ class _Worker:
             self.process.stdin.close()
 
 
+def _choose(waiting: Sequence[Cell], worker: _Worker, crew: Sequence[_Worker]) -> Cell:
+    """Seeds share compiled code, so a worker stays with its kind of cell, and then takes one that is free."""
+
+    def kind(cell: Cell | None) -> object:
+        return cell and (cell.env, cell.representation)
+
+    taken = [kind(other.latest) for other in crew]
+    return min(waiting, key=lambda cell: (kind(cell) != kind(worker.latest), kind(cell) in taken))
+
+
 def run_cells(
     cells: Sequence[Cell], procedure: dict[str, Any], plugins: Sequence[Path], study: Path, workers: int
 ) -> Generator[tuple[Cell, str]]:
@@ -70,9 +82,13 @@ def run_cells(
     idle: SimpleQueue[_Worker] = SimpleQueue()
     for worker in crew:
         idle.put(worker)
+    waiting, choosing = list(cells), threading.Lock()
 
-    def run(cell: Cell) -> tuple[Cell, str]:
+    def run_next() -> tuple[Cell, str]:
         worker = idle.get()
+        with choosing:
+            cell = worker.latest = _choose(waiting, worker, crew)
+            waiting.remove(cell)
         try:
             return cell, worker.run({"cell": asdict(cell), "procedure": procedure, "study": str(study)})
         finally:
@@ -80,7 +96,7 @@ def run_cells(
 
     threads = ThreadPoolExecutor(workers)
     try:
-        for finished in as_completed([threads.submit(run, cell) for cell in cells]):
+        for finished in as_completed([threads.submit(run_next) for _ in cells]):
             yield finished.result()
     finally:
         threads.shutdown(wait=False, cancel_futures=True)

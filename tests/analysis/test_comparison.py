@@ -80,3 +80,10 @@ def test_information_carries_its_kind_and_ceiling():
 def test_the_interval_is_students():
     assert interval([1, 2, 3]) == pytest.approx((2, 2 - 4.3027 / 3**0.5, 2 + 4.3027 / 3**0.5), abs=1e-4)
     assert np.isnan(interval([1]).low)
+
+
+def test_where_state_is_hidden_a_return_is_judged_by_the_best_yardstick():
+    yardstick = Row(env="w", representation="a", seed=0, metric="yardstick_return", target="clock", value=0.3)
+    assert compare(*cells("a", [1, 1], [0.25, 0.25]), yardstick).finding("a").startswith("no loss found; ")
+    assert "falls short" in compare(*cells("a", [1, 1], [0.1, 0.1]), yardstick).finding("a")
+    assert "the agent limits" in compare(yardstick, truth=[0.2, 0.25]).finding("truth")

@@ -59,6 +59,24 @@ def test_collect_train_probe_control_and_play(run):
     assert "reads observations of float32 [3], but these are uint8" in run("control catcher --encoder z", 2)
 
 
+def test_train_assess_and_imagine_with_a_state_space_model(run):
+    run("collect 'dark-room(horizon=5)' --steps 500 --out data")
+    run("train data --objective smoother --steps 20 --out z")
+    figures = {row["metric"]: row["value"] for row in run("assess data --encoder z --no-gap --json")["rows"]}
+    assert figures["elbo"] < figures["log_likelihood"] < 0
+    assert "conditioning_gap" not in figures
+    assert -5 <= run("imagine 'dark-room(horizon=5)' --encoder z --steps 5 --out policy --json")["return"] < 0
+    assert run("collect dark-room --steps 60 --policy policy --out more --json")["episodes"] == 2
+    assert "Use a causal encoder of the same model" in run(
+        "control dark-room --encoder z --read-out latent", 2
+    )
+    assert "Did you mean 'particles'" in run("probe data --encoder z --read-out particle", 2)
+    assert "reads observations of float32 [4]" in run("imagine pendulum --encoder z", 2)
+    run("train data --objective raw --out raw")
+    assert "has no state-space model" in run("assess data --encoder raw", 2)
+    assert "Only a filter or a smoother" in run("probe data --encoder raw --read-out latent", 2)
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

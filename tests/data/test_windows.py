@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -6,7 +7,9 @@ from worlds import Clock
 
 import suffice
 from suffice.data import WindowSampler
-from suffice.data.episodes import SPLITS
+from suffice.data.episodes import SPLITS, concatenate
+from suffice.data.windows import in_order
+from suffice.objectives.excerpts import excerpts
 
 
 @pytest.fixture(scope="module")
@@ -21,9 +24,13 @@ def data():
 )
 def test_windows_are_consecutive_aligned_and_inside_one_episode(data, steps, history, split, seed):
     window = WindowSampler(data, split, steps=steps, batch=32, history=history)(np.random.default_rng(seed))
+    assert set(window.observations[:, 0, 0]) <= set(data.observations[data.rows_in(split), 0])
+    require_consistent(window, history, steps)
+
+
+def require_consistent(window, history, steps):
     identity, time, action = np.concatenate([window.history, window.observations], 1).transpose(2, 0, 1)
     assert (identity == identity[:, :1]).all()
-    assert set(identity[:, 0]) <= set(data.observations[data.rows_in(split), 0])
     length, wanted = identity[:, :1] // 2 % 6 + 1, time[:, [history]] + np.arange(-history, steps + 1)
     np.testing.assert_array_equal(time, np.clip(wanted, 0, length))
     reached, real = wanted[:, history + 1 :], window.mask
@@ -32,6 +39,26 @@ def test_windows_are_consecutive_aligned_and_inside_one_episode(data, steps, his
     np.testing.assert_array_equal(window.actions[real], action[:, history + 1 :][real])
     np.testing.assert_array_equal(window.rewards[real], reached[real])
     np.testing.assert_array_equal(window.terminated, (reached == length) & (identity[:, :1] % 2 == 0))
+
+
+def test_excerpts_of_whole_episodes_are_windows_like_any_other(data):
+    whole = WindowSampler(data, "train", steps=1, batch=16, history=2, whole=True)(np.random.default_rng(0))
+    assert (whole.observations[:, 0, 1] == 0).all()
+    assert (whole.mask.sum(1) == whole.observations[:, 0, 0] // 2 % 6 + 1).all()
+    whole = jax.device_put(whole)
+    z, target, window = excerpts(whole.observations, -whole.observations, whole, jax.random.key(0), 3, 200)
+    np.testing.assert_array_equal(z, window.observations)
+    np.testing.assert_array_equal(target, -z)
+    require_consistent(jax.device_get(window), history=2, steps=3)
+
+
+def test_one_long_episode_does_not_pad_every_batch():
+    short, long = (suffice.collect(f"dark-room(horizon={horizon})", 3000) for horizon in (10, 3000))
+    data = concatenate([short, long])
+    batches = list(in_order(data, np.arange(len(data))))
+    assert sum(real.size for _, real in batches) < 4 * len(data.observations)
+    seen = np.concatenate([window.observations[real] for window, real in batches])
+    np.testing.assert_array_equal(seen, data.observations)
 
 
 def test_every_step_is_equally_likely(data):

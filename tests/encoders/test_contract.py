@@ -9,6 +9,7 @@ from worlds import Clock, Lamp, Trio
 import suffice
 from suffice import SufficeError, registry
 from suffice.data import WindowSampler
+from suffice.data.windows import in_order
 from suffice.encoders import EncodedEnv, Encoder, Network
 from suffice.envs.driver import play_episodes
 from suffice.policy import RandomPolicy, no_action
@@ -21,7 +22,11 @@ def data():
 
 
 KINDS = {f"random {name}": ("random", {"network": name}) for name in registry.names("network")}
-KINDS |= {"stack": ("random", {"frames": 3}), "raw": ("raw", {})}
+KINDS |= {
+    "stack": ("random", {"frames": 3}),
+    "recurrent": ("random", {"frames": 2, "memory": 8, "clock": True}),
+    "raw": ("raw", {}),
+}
 
 
 @pytest.mark.parametrize(("name", "settings"), KINDS.values(), ids=KINDS)
@@ -33,9 +38,8 @@ def test_encoder_contract(data, name, settings, tmp_path):
     # Stepping through the second episode alone, blind to its future and to the first, gives the same z.
     carry, step = encoder.start(), jax.jit(type(encoder).step)
     for row in range(data.first_row[1], data.first_row[1] + 20):
-        carry, own = step(
-            encoder, carry, data.observations[row], no_action(data.spec.actions), 0.0, jax.random.key(0)
-        )
+        action = data.actions[row - 2] if row > data.first_row[1] else no_action(data.spec.actions)
+        carry, own = step(encoder, carry, data.observations[row], action, 0.0, jax.random.key(0))
         np.testing.assert_allclose(own, z[row], atol=1e-4)
 
     encoder.save(tmp_path / "encoder")
@@ -68,7 +72,7 @@ def test_an_encoder_with_memory_is_told_the_same_online_and_offline():
 
     world = EncodedEnv(env, Echo(env.spec))
     played = play_episodes(world, RandomPolicy(env.spec.actions), jax.random.key(0), np.arange(1))
-    time, action = np.arange(7), np.append(-1, played.actions[0])
+    time, action = np.arange(7), [-1, *played.actions[0]]
     np.testing.assert_array_equal(played.observations[0], np.stack([time, action, time, time], 1))
 
 
@@ -77,8 +81,18 @@ def test_a_frame_stack_trains_on_what_it_is_later_given():
     encoder = suffice.train("random", data, frames=3)
     window = WindowSampler(data, "train", steps=1, batch=64, history=2)(np.random.default_rng(0))
     rows = (window.observations[:, :, None] == data.observations[None, None]).all(-1).argmax(-1)
-    z, _, _ = encoder.sequences(window.history, window.observations, jax.random.key(0))
+    z, _, _ = encoder.sequences(window, jax.random.key(0))
     np.testing.assert_allclose(z, suffice.encode(encoder, data)[rows], atol=1e-5)
+
+
+def test_a_recurrent_encoder_trains_on_what_it_is_later_given():
+    data = suffice.collect("heaven-hell", 600)
+    encoder = suffice.train("random", data, frames=2, memory=8, clock=True)
+    [(window, real)] = in_order(data, np.arange(len(data)), history=1)
+    z, _, _ = encoder.sequences(window, jax.random.key(0))
+    np.testing.assert_allclose(z[real], suffice.encode(encoder, data), atol=1e-5)
+    with pytest.raises(SufficeError, match="is made for continuous actions"):
+        encoder.check(data.spec.changed(actions=Clock().spec.actions))
 
 
 def test_truth_is_the_labels_with_categories_one_hot(data, tmp_path):

@@ -4,9 +4,9 @@ import pytest
 
 from suffice import registry
 from suffice.encoders import EncodedEnv, Truth
-from suffice.envs import Catcher
+from suffice.envs import Catcher, MountainHike
+from suffice.envs.base import Playable, exploration_of
 from suffice.envs.driver import play_episodes
-from suffice.policy import RandomPolicy
 
 WORLDS = {name: registry.build("env", name) for name in registry.names("env")}
 WORLDS["drifting"] = Catcher(distractors=2, motion="drift")
@@ -15,9 +15,9 @@ WORLDS["encoded"] = EncodedEnv(Catcher(), Truth(Catcher().spec))
 
 @pytest.mark.parametrize("env", WORLDS.values(), ids=WORLDS)
 def test_env_contract(env):
-    spec, key, policy = env.spec, jax.random.key(0), RandomPolicy(env.spec.actions)
+    spec, key, policy = env.spec, jax.random.key(0), exploration_of(env)
     state, first = jax.jit(type(env).reset)(env, key)
-    stepped = jax.eval_shape(env.step, state, policy.act((), first, key)[1], key)
+    stepped = jax.eval_shape(env.step, state, policy.act(policy.start(), first, key)[1], key)
     assert jax.tree.map(lambda x: (x.shape, x.dtype), stepped) == jax.tree.map(
         lambda x: (x.shape, x.dtype), (state, first)
     )
@@ -33,5 +33,12 @@ def test_env_contract(env):
     assert not np.array_equal(played.observations[0], played.observations[1])
     for index, label in enumerate(spec.labels):
         seen = played.labels[..., index][played.visible[..., index]]
-        low, high = label.span or (0, label.classes - 1)
-        assert low <= seen.min() < seen.max() <= high
+        low, high = (0, label.classes - 1) if label.classes else label.span or (-np.inf, np.inf)
+        assert seen.min() < seen.max()
+        # The hiker can leave the box that the data should cover.
+        assert isinstance(env, MountainHike) or low <= seen.min() <= seen.max() <= high
+    if isinstance(env, Playable):
+        picture = jax.jit(env.picture)(state)
+        assert (picture.dtype, picture.shape[2]) == (np.uint8, 3)
+        assert np.ptp(picture) > 0
+        assert jax.eval_shape(env.step, state, env.keyboard({"left"}), key) == stepped

@@ -8,6 +8,8 @@ import suffice
 from suffice import SufficeError, registry
 from suffice.objectives import Forward, Inverse, State
 from suffice.objectives.base import parse_objective
+from suffice.objectives.representations import resolve
+from suffice.objectives.state_space import elbo_index
 
 SMALL = {
     "steps": 600,
@@ -24,7 +26,9 @@ def linear_r2(encoder, data):
 
 
 @pytest.mark.parametrize("continuous", [False, True])
-@pytest.mark.parametrize("name", registry.names("objective"))
+@pytest.mark.parametrize(
+    "name", [name for name in registry.names("objective") if elbo_index(resolve(name)) is None]
+)
 def test_each_objective_keeps_what_its_information_needs(name, continuous):
     data = suffice.collect(Trio(continuous=continuous), 10_000)
     encoder = suffice.train(name, data, **SMALL)
@@ -49,6 +53,13 @@ def test_an_action_that_the_state_gives_away_carries_no_inverse_information():
     before = np.delete(data.observations, data.first_row + data.lengths, 0)
     log = suffice.train("inverse", replace(data, actions=(before[:, 1] > 0).astype("i4")), **SMALL).log
     assert log.final("information_estimate", "inverse") == pytest.approx(0, abs=0.05)
+
+
+def test_with_memory_an_objective_keeps_what_no_observation_shows():
+    data = suffice.collect(Trio(), 10_000)
+    blind = replace(data, observations=data.observations * np.float32([0, 1, 1]))
+    assert linear_r2(suffice.train("forward + state(k=2)", blind, steps=300, memory=16), blind)[0] > 0.5
+    assert linear_r2(suffice.train("supervised", blind, steps=300, memory=16), blind)[0] > 0.8
 
 
 def test_a_sum_is_weighted():

@@ -26,3 +26,14 @@ def test_the_papers_ordering(name, tmp_path):
         assert mean("forward", "gripper") >= 0.97
         assert mean("state", "gripper") <= 0.65
         assert mean("state") <= 0.3
+
+
+def test_dark_room(tmp_path):
+    outcome = suffice.study("dark-room", tmp_path, seeds=range(5))
+    print(outcome)
+    [comparison] = outcome.worlds
+    likelihoods = [comparison.values(name, "log_likelihood").mean() for name in ("filter", "smoother")]
+    cost = {name: -comparison.values(name, "return").mean() for name in comparison.representations}
+    assert likelihoods[1] >= likelihoods[0] + 2
+    assert cost["smoother-policy"] <= min(8.5, cost["filter-policy"])
+    assert cost["smoother"] <= 9

@@ -158,7 +158,7 @@ def test_a_cell_is_named_by_all_that_determines_it(file, tmp_path):
     assert first_cell(variant(file, "[0, 1]", "[0, 5]")) == cell
     for old, new in (("= 4000", "= 4001"), ('"dense"', '"dense(width=9)"'), ("= 100", "= 101")):
         other = first_cell(variant(file, old, new))
-        assert (other.name != cell.name, other.dataset == cell.dataset) == (True, True)
+        assert (other.name != cell.name, other.shared["datasets"] == cell.shared["datasets"]) == (True, True)
     names = set()
     for text in ("x = 1", "x = 2"):
         (tmp_path / "extra.py").write_text(text)
@@ -177,6 +177,13 @@ def test_a_cell_is_named_by_all_that_determines_it(file, tmp_path):
         ("episodes = 100", "episodes 100", "not valid TOML.*line 6"),
         ("training.network", "agent.network", "one network for all cells"),
         ('"truth"]', '"end-to-end"]\ntraining.frames = 2', "reads 1 frame"),
+        ('"truth"', '"state-latent"', "Only a filter or a smoother has a read-out"),
+        ('"state"', '"true-model"', "Only the linear-gaussian world"),
+        ("episodes = 100", "loop = {}", "state has none"),
+        ("episodes = 100", "grid.training.batch = [2]", r"Add a \[loop\]"),
+        ('"state", "truth"]', '"filter"]\nloop = {}', "takes its steps from model_steps"),
+        ('"state", "truth"]', '"filter"]\nloop = {}\ngrid.objective.sise = [2]', "Did you mean 'size'"),
+        ('"truth"', '"smoother"', "Set memory = 32"),
         ("mine.py", "gone.py", "No plug-in at"),
     ],
 )
@@ -188,6 +195,6 @@ def test_mistakes_are_refused_before_any_work(file, tmp_path, old, new, message)
 
 @pytest.mark.parametrize("name", preset_files())
 def test_presets_plan(name):
-    assert len({cell.name for cell in plan(read_study(name, None, ()))}) == (
-        24 if name == "end-to-end" else 18
-    )
+    study = read_study(name, None, ())
+    cells = len(study.envs) * len(study.representations) * 3 * (4 if name == "regret" else 1)
+    assert len({cell.name for cell in plan(study)}) == cells

@@ -1,0 +1,32 @@
+"""What a representation's name in a study asks for."""
+
+from typing import NamedTuple
+
+from suffice.encoders.read_outs import DEFAULT, READ_OUTS
+from suffice.encoders.true_model import TRUE_MODEL
+from suffice.errors import SufficeError
+from suffice.objectives.representations import resolve
+from suffice.objectives.state_space import elbo_index
+from suffice.rl.controlling import END_TO_END
+from suffice.rl.imagining import POLICY
+
+
+class Recipe(NamedTuple):
+    """`smoother-particles` is the objective `smoother` and the read-out `particles`."""
+
+    objective: str
+    read_out: str | None
+    """None unless the objective trains a state-space model."""
+
+
+def recipe(name: str) -> Recipe:
+    stem, _, suffix = name.rpartition("-")
+    if not stem or suffix not in (*READ_OUTS, POLICY):
+        stem, suffix = name, ""
+    if stem == TRUE_MODEL or elbo_index(resolve(stem, also=[END_TO_END, TRUE_MODEL])) is not None:
+        return Recipe(stem, suffix or DEFAULT)
+    if suffix:
+        raise SufficeError(
+            f"Only a filter or a smoother has a read-out such as -{suffix}, and {stem} is neither."
+        )
+    return Recipe(stem, None)

@@ -1,0 +1,82 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from suffice.analysis.comparison import comparisons
+from suffice.analysis.models import Models
+from suffice.analysis.regrets import Regrets
+from suffice.results import Results, Row, measured
+
+
+def model(name, likelihoods, *, settled=True, rise=0.05):
+    for seed, value in enumerate(likelihoods):
+        figures = {
+            "log_likelihood": value if settled else np.nan,
+            "log_likelihood_bound": value,
+            "log_likelihood_rise": rise,
+        }
+        yield from (measured(*figure, env="w", representation=name, seed=seed) for figure in figures.items())
+
+
+@pytest.mark.parametrize(
+    ("filter_", "smoother", "sentence"),
+    [
+        (
+            model("filter", [-14, -24, -34]),
+            model("smoother", [-10, -20.1, -29.9]),
+            "learns a worse model here",
+        ),
+        (model("filter", [-9, -9, -9]), model("smoother", [-10, -10, -10]), "learns a better model here"),
+        (model("filter", [-10, -10.1, -10]), model("smoother", [-10, -10, -10.05]), "no bias found"),
+        (model("filter", [-10.2] * 3, rise=0.4), model("smoother", [-10] * 3), "no bias found"),
+        (model("filter", [-10, -18, -11]), model("smoother", [-10] * 3), "inconclusive (too uncertain)"),
+        (model("filter", [-14]), model("smoother", [-10]), "inconclusive (one seed)"),
+        (model("filter", [-10.3] * 3, rise=0.4), model("smoother", [-10] * 3, rise=0.4), "inconclusive (too"),
+        (
+            model("filter", [-14] * 3, settled=False),
+            model("smoother", [-10] * 3),
+            "inconclusive (a likelihood",
+        ),
+        (
+            model("filter", [-14] * 3),
+            model("smoother", [-10] * 3, settled=False),
+            "learns a worse model here",
+        ),
+        (
+            model("filter", [-9] * 3),
+            model("smoother", [-10] * 3, settled=False),
+            "inconclusive (a likelihood",
+        ),
+    ],
+)
+def test_the_verdict_on_bias(filter_, smoother, sentence):
+    [comparison] = comparisons(Results((*filter_, *smoother)).to_frame())
+    assert Models(comparison).finding("filter").startswith(sentence)
+
+
+def runs(name, size, totals):
+    rows = [
+        Row(env="w", representation=name, seed=seed, step=step, metric="cumulative_regret", value=value)
+        for seed, total in enumerate(totals)
+        for step, value in ((10, total - 30), (20, total), (None, total))
+    ]
+    return Results(tuple(rows)).to_frame().assign(**{"objective.size": size})
+
+
+def test_one_seed_of_regret_settles_nothing():
+    [comparison] = comparisons(
+        pd.concat([runs("filter", 2, [900]), runs("smoother", 2, [100])], ignore_index=True)
+    )
+    assert "inconclusive" in Regrets(comparison).finding("filter")
+
+
+def test_regret_is_averaged_over_the_grid_and_paired_by_seed():
+    tables = [runs("filter", 2, [200, 1201]), runs("filter", 4, [400, 1401])]
+    tables += [runs("smoother", size, [100, 1100]) for size in (2, 4)]
+    [comparison] = comparisons(pd.concat(tables, ignore_index=True))
+    regrets = Regrets(comparison)
+    assert regrets.totals("filter").tolist() == [300, 1301]
+    assert regrets.finding("filter").endswith(
+        "3.00 an episode in the last round; more regret than smoother (200 ± 6)"
+    )
+    assert [line[1] for line in regrets.table] == ["objective.size = 2", "objective.size = 4"] * 2

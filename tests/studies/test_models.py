@@ -1,0 +1,78 @@
+"""Whole studies of state-space models, on one-step worlds whose answers are known by hand."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import suffice
+from suffice import registry
+
+PLUGIN = f"""
+import sys
+sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+import suffice, worlds
+
+@suffice.register("env", "lamp")
+class Lamp(worlds.Lamp):
+    pass
+
+@suffice.register("env", "aim")
+class Aim(worlds.Aim):
+    pass
+"""
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path):
+    monkeypatch.setattr(registry, "_entries", {kind: dict(own) for kind, own in registry._entries.items()})
+
+    def run(text):
+        (tmp_path / "mine.py").write_text(PLUGIN)
+        (tmp_path / "study.toml").write_text('plugins = ["mine.py"]\nseeds = [1]\n' + text)
+        outcome = suffice.study(tmp_path / "study.toml", tmp_path / "out", workers=1)
+        assert not outcome.failures
+        return outcome
+
+    return run
+
+
+def test_a_model_of_images_serves_every_read_out_and_a_discrete_policy(run):
+    outcome = run("""
+        envs = ["lamp"]
+        representations = ["smoother", "smoother-latent", "smoother-policy"]
+        gap = false
+        data.steps = 500
+        training = {steps = 1000, network = "dense", episodes = 32}
+        agent.steps = 4000
+        backpropagation.steps = 300
+    """)
+    [comparison] = outcome.worlds
+    for name in ("smoother", "smoother-policy"):
+        assert comparison.values(name, "return") == [1]
+    assert comparison.values("smoother-policy", "imagined_return") > 0.6  # Blind is 0.5.
+    assert comparison.scores("smoother-latent", "side") == [1]
+    assert "no agent can act on it" in comparison.finding("smoother-latent")
+    assert len(list(outcome.folder.glob("models/*"))) == 1
+    assert "belief against the true path" in (outcome.folder / "report.html").read_text()
+
+
+def test_the_loop_pays_for_exploring_and_then_stops_paying(run):
+    outcome = run("""
+        envs = ["aim(low=-3, high=1)"]
+        representations = ["filter"]
+        loop = {rounds = 3, episodes = 400, model_steps = 500}
+        grid.backpropagation.learning_rate = [0.003, 1e-9]
+    """)
+    table = pd.read_csv(outcome.folder / "results.csv")
+    curves = table[table.metric == "cumulative_regret"].dropna(subset="step")
+    curves = curves.pivot(index="step", columns="backpropagation.learning_rate", values="value")
+    # Uniform actions lose 10 E(U - 3/4)², with a standard error of 32.5 over 400 episodes.
+    assert curves.loc[400].tolist() == pytest.approx([400 * 10 * (1 / 12 + 1 / 16)] * 2, abs=4 * 32.5)
+    last = (curves.loc[1600] - curves.loc[1200]) / 400
+    assert last[0.003] < 0.05
+    assert last[1e-9] > 0.1
+    assert "Reference: trained on the true system, with return 0.00" in str(outcome)
+    assert json.loads(json.dumps(outcome.to_json()))["rows"][0]["backpropagation.learning_rate"] == 0.003
+    assert "Cumulative regret against episodes" in (outcome.folder / "report.html").read_text()
