@@ -15,7 +15,7 @@ def beliefs_against_true(models: Models, exhibits: Exhibits) -> Figure:
     labels = list(exhibits.coverage)
     figure, grid = label_grid(len(exhibits.beliefs), labels, 1.8)
     for row, (name, paths) in zip(grid, exhibits.beliefs.items(), strict=True):
-        row[0].set_ylabel(name, fontweight="bold")
+        row[0].set_ylabel(name.replace("(", "\n("), fontweight="bold")
         shade = colour(models.comparison, name)
         for axes, above, (true, low, mean, high) in zip(row, grid[0], paths.transpose(2, 0, 1), strict=True):
             axes.fill_between(range(len(true)), low, high, color=shade, alpha=0.2, linewidth=0)
