@@ -5,6 +5,45 @@ import jax.numpy as jnp
 from jax import Array
 
 from suffice.data.windows import Window
+from suffice.fitting import Metrics
+from suffice.objectives.base import Heads, Objective, Sum
+from suffice.spaces import Spec
+
+
+def on_episodes(total: Sum, count: int) -> Sum:
+    """The same sum for whole episodes. Each term on short windows gets `count` of them."""
+    terms = [
+        (weight, term if term.reads_episodes else _Excerpted(term=term, count=count))
+        for weight, term in total.terms
+    ]
+    return Sum(terms=tuple(terms))
+
+
+class _Excerpted(Objective):
+    """An objective on short windows, given whole episodes."""
+
+    term: Objective
+    count: int
+
+    @property
+    def name(self) -> str:
+        return self.term.name
+
+    def heads(self, spec: Spec, latent: int) -> Heads:
+        return self.term.heads(spec, latent)
+
+    def loss(
+        self, heads: Heads, z: Array, target: Array, window: Window, key: Array, progress: Array
+    ) -> tuple[Array, Metrics]:
+        draw_key, loss_key = jax.random.split(key)
+        short = excerpts(z, target, window, draw_key, self.term.window, self.count)
+        loss, metrics = self.term.loss(heads, *short, loss_key, progress)
+        if "information_bound" in metrics and "information_ceiling" in metrics:
+            # Short episodes hold fewer windows than are drawn, and repeats cannot be told apart.
+            metrics["information_ceiling"] = jnp.minimum(
+                metrics["information_ceiling"], jnp.log(window.mask.sum())
+            )
+        return loss, metrics
 
 
 def excerpts(

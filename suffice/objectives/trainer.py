@@ -25,8 +25,8 @@ from suffice.encoders.neural import (
 from suffice.encoders.targets import label_targets
 from suffice.errors import SufficeError, unknown
 from suffice.fitting import Checkpoint, Metrics, Params, fit, masked_mean, require_finite
-from suffice.objectives.base import Heads, Objective, Sum
-from suffice.objectives.excerpts import excerpts
+from suffice.objectives.base import Objective, Sum
+from suffice.objectives.excerpts import on_episodes
 from suffice.results import Results, Row, measured
 from suffice.spaces import Spec
 
@@ -58,33 +58,6 @@ class Training(Architecture):
     def budgets(self) -> "Training":
         """Without the architecture, which a warm start takes from its encoder."""
         return Training(**self.model_dump(exclude=set(Architecture.model_fields)))
-
-
-class _Excerpted(Objective):
-    """An objective on short windows, given whole episodes."""
-
-    term: Objective
-    count: int
-
-    @property
-    def name(self) -> str:
-        return self.term.name
-
-    def heads(self, spec: Spec, latent: int) -> Heads:
-        return self.term.heads(spec, latent)
-
-    def loss(
-        self, heads: Heads, z: Array, target: Array, window: Window, key: Array, progress: Array
-    ) -> tuple[Array, Metrics]:
-        draw_key, loss_key = jax.random.split(key)
-        short = excerpts(z, target, window, draw_key, self.term.window, self.count)
-        loss, metrics = self.term.loss(heads, *short, loss_key, progress)
-        if "information_bound" in metrics and "information_ceiling" in metrics:
-            # Short episodes hold fewer windows than are drawn, and repeats cannot be told apart.
-            metrics["information_ceiling"] = jnp.minimum(
-                metrics["information_ceiling"], jnp.log(window.mask.sum())
-            )
-        return loss, metrics
 
 
 def head_name(term: int, head: str) -> str:
@@ -168,7 +141,7 @@ def optimise(
         "start": start and start.record and start.record.origin,
     }
 
-    applied = _on_episodes(total, settings.batch) if encoder.memory else total
+    applied = on_episodes(total, settings.batch) if encoder.memory else total
     loss = _Loss(_Heads(applied, data.spec, encoder.latent), frozenset(frozen))
     earlier = start.record if start and start.spec.actions == data.spec.actions else None
     if earlier and earlier.origin.get("objective") == origin["objective"]:
@@ -219,14 +192,6 @@ def _sampler(
         whole=encoder.memory > 0,
         answers=Answers(label_targets(data).values, data.visible) if labelled else None,
     )
-
-
-def _on_episodes(total: Sum, count: int) -> Sum:
-    terms = [
-        (weight, term if term.reads_episodes else _Excerpted(term=term, count=count))
-        for weight, term in total.terms
-    ]
-    return Sum(terms=tuple(terms))
 
 
 def _starting_point(
