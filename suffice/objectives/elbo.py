@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
-from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from suffice import registry
 from suffice.data.windows import Window
@@ -42,7 +42,7 @@ class Elbo(Objective):
 
     A posterior that cannot see all that the true one depends on leaves a gap which no capacity closes, and
     the model bends to shrink it (Bayer et al. 2021). So ELBOs under different posteriors do not compare:
-    use the likelihood. The KL has weight 1 throughout; warm-ups and free bits only did harm.
+    use the likelihood.
     """
 
     reads_episodes = True
@@ -54,6 +54,8 @@ class Elbo(Objective):
     """Dimensions of the model's latent state."""
     hidden: tuple[PositiveInt, ...] = (64,)
     """Of the transition and the emissions."""
+    warm_up: float = Field(default=0, ge=0, le=1, exclude=True)
+    """The share of training over which the KL's weight rises from 0.1 to 1. A collapse is retried with it."""
     levels: Levels | None = None
     """The values of each discrete column, which by default are found in the data."""
 
@@ -90,7 +92,8 @@ class Elbo(Objective):
         bounds, divergences = jax.vmap(episode)(z, steps, jax.random.normal(key, (*z.shape[:2], self.size)))
         divergence = divergences.mean(0)
         active = (divergence > _ACTIVE).sum().astype(jnp.float32)
-        return -bounds.mean(), {"posterior_kl": divergence.sum(), "active_dimensions": active}
+        relief = 0.9 * jnp.maximum(1 - progress / self.warm_up, 0) * divergence.sum() if self.warm_up else 0
+        return -bounds.mean() - relief, {"posterior_kl": divergence.sum(), "active_dimensions": active}
 
 
 class Filter(Elbo):

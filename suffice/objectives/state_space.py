@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection
+from dataclasses import replace
 
 import flax.linen as nn
 import jax
@@ -23,6 +24,7 @@ from suffice.objectives.trainer import Training, head_name, optimise
 from suffice.spaces import Spec
 
 MEMORY = 32
+_IDLE, _WARM_UP = 0.1, 0.3
 
 
 def elbo_index(objective: Objective | str) -> int | None:
@@ -44,7 +46,11 @@ def fit_model(
     frozen: Collection[str] = (),
     model: Model | None = None,
 ) -> tuple[Inferrer, Record]:
-    """Under the one trainer, with a recurrent reader and no bottleneck. A given `model` is held still."""
+    """Under the one trainer, with a recurrent reader and no bottleneck. A given `model` is held still.
+
+    A new model can turn deterministic before its posterior has learned to help it, and then stays so. Where
+    the posterior carries under 0.1 nat a step, it is trained again with a warm-up, and the better one is kept.
+    """
     index = elbo_index(objective)
     assert index is not None
     terms = list(objective.as_sum().terms)
@@ -54,12 +60,21 @@ def fit_model(
         model.check(data)
         elbo = elbo.changed(size=model.size, hidden=model.hidden, levels=model.levels)
     elbo = elbo.changed(levels=_levels(elbo, data, start, frozen))
-    terms[index] = weight, elbo
     training = training.changed(bottleneck=0, **({} if start or training.memory else {"memory": MEMORY}))
     if start is not None and not start.memory:
         raise SufficeError("A state-space model can start only from a recurrent encoder. Leave out start.")
     held = {} if model is None else {head_name(index, "model"): {"weights": model.params}}
-    reader, record = optimise(Sum(terms=tuple(terms)), data, training, seed, start, frozen, held=held)
+
+    def attempt(own: Elbo) -> tuple[NeuralEncoder, Record]:
+        terms[index] = weight, own
+        reader, record = optimise(Sum(terms=tuple(terms)), data, training, seed, start, frozen, held=held)
+        return reader, replace(record, origin=record.origin | {"warm_up": own.warm_up})
+
+    reader, record = attempt(elbo)
+    carried = record.log.final("posterior_kl", elbo.name) / (data.lengths.mean() + 1)
+    if carried < _IDLE and start is None and model is None and not elbo.warm_up:
+        second = attempt(elbo.changed(warm_up=_WARM_UP))
+        reader, record = min((reader, record), second, key=lambda own: own[1].log.final("held_out_loss"))
     model_weights, posterior_weights = (
         record.heads[head_name(index, name)]["weights"] for name in ("model", "posterior")
     )

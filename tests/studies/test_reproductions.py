@@ -28,6 +28,12 @@ def test_the_papers_ordering(name, tmp_path):
         assert mean("state") <= 0.3
 
 
+def test_heaven_and_hell_does_not_stay_collapsed():
+    """A deterministic model scores about -13, and one that knows the start and the priest's word about -6."""
+    data = suffice.collect("heaven-hell", 150_000)
+    assert suffice.assess(suffice.train("smoother", data), data, gap=False).final("log_likelihood") > -8
+
+
 def test_dark_room(tmp_path):
     outcome = suffice.study("dark-room", tmp_path, seeds=range(5))
     print(outcome)
