@@ -49,7 +49,7 @@ def fit_model(
     """Under the one trainer, with a recurrent reader and no bottleneck. A given `model` is held still.
 
     A new model can turn deterministic before its posterior has learned to help it, and then stays so. Where
-    the posterior carries under 0.1 nat a step, it is trained again with a warm-up, and the better one is kept.
+    the posterior carries under 0.1 nat a step, it is trained again with a warm-up, and the better is kept.
     """
     index = elbo_index(objective)
     assert index is not None
