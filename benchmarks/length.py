@@ -12,6 +12,8 @@ import time
 from collections.abc import Callable
 
 HORIZONS, EPISODES, UPDATES = (30, 300), 320, 100
+# With a warm-up, training is never repeated, which would double one length's time and not the other's.
+OBJECTIVE = "smoother(warm_up=0.3)"
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -26,8 +28,8 @@ def measure(horizon: int) -> None:
     from suffice.analysis import log_likelihood
 
     data = suffice.collect(suffice.envs.DarkRoom(horizon=horizon), EPISODES * horizon)
-    encoder = suffice.train("smoother", data, steps=UPDATES)
-    training = seconds(lambda: suffice.train("smoother", data, steps=UPDATES))
+    encoder = suffice.train(OBJECTIVE, data, steps=UPDATES)
+    training = seconds(lambda: suffice.train(OBJECTIVE, data, steps=UPDATES))
     encoding = seconds(lambda: suffice.encode(encoder.read_out("particles"), data))
     found = log_likelihood(encoder.model, data)
     likelihood = seconds(lambda: log_likelihood(encoder.model, data))
