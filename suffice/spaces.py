@@ -14,6 +14,8 @@ class Observations(Settings):
 
     shape: tuple[PositiveInt, ...]
     dtype: Literal["uint8", "float32"] = "float32"
+    image: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    """For a float32 vector that joins an image with other numbers: its leading pixels, in [0, 1]."""
 
     @property
     def is_image(self) -> bool:
