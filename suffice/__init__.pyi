@@ -6,6 +6,9 @@ from . import objectives as objectives
 from . import rl as rl
 from . import spaces as spaces
 from .analysis.assessing import assess as assess
+from .analysis.exact.search import counterexample as counterexample
+from .analysis.exact.sufficiency import sufficiency as sufficiency
+from .analysis.exact.survey import exact as exact
 from .analysis.probing import probe as probe
 from .data.collection import collect as collect
 from .data.stored import load as load

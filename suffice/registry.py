@@ -25,6 +25,11 @@ _entries: dict[str, dict[str, str | Callable[..., Any]]] = {
         "heaven-hell": "suffice.envs.heaven_hell:HeavenHell",
         "mountain-hike": "suffice.envs.mountain_hike:MountainHike",
         "linear-gaussian": "suffice.envs.linear_gaussian:LinearGaussian",
+        "city": "suffice.envs.small_worlds:City",
+        "light": "suffice.envs.small_worlds:Light",
+        "ring": "suffice.envs.small_worlds:Ring",
+        "periodic": "suffice.envs.small_worlds:Periodic",
+        "gridworld": "suffice.envs.small_worlds:Gridworld",
     },
     "network": {
         "patches": "suffice.encoders.networks:Patches",
@@ -39,6 +44,10 @@ _entries: dict[str, dict[str, str | Callable[..., Any]]] = {
         "filter": "suffice.objectives.elbo:Filter",
         "smoother": "suffice.objectives.elbo:Smoother",
     },
+    "exact-objective": {
+        name: f"suffice.analysis.exact.objectives:{name.replace('-', '_')}"
+        for name in ("forward", "state", "inverse", "multi-step-inverse", "reward", "kept")
+    },
     "agent": {"sac": "suffice.rl.sac:SAC"},
 }
 KINDS = tuple(_entries)
@@ -52,7 +61,7 @@ def names(kind: str) -> list[str]:
 
 
 def register(kind: str, name: str) -> Callable[[T], T]:
-    """Decorate a class to give it a name for the command line, study files and stored encoders."""
+    """Decorate a class or a function to name it for the command line, study files and stored encoders."""
 
     def add(factory: T) -> T:
         if name in REFERENCES or (
@@ -76,13 +85,18 @@ def build(kind: str, given: Any) -> Any:
         raise SufficeError(f"{given.__name__} is a class. Call it to make one: {given.__name__}().")
     else:
         return given
+    return factory(kind, name)(**settings)
+
+
+def factory(kind: str, name: str) -> Callable[..., Any]:
+    """The class or the function that is registered under a name."""
     if name not in names(kind):
         raise unknown(kind, name, names(kind))
     entry = _entries[kind][name]
     if isinstance(entry, str):
         module, attribute = entry.split(":")
-        return getattr(importlib.import_module(module), attribute)(**settings)
-    return entry(**settings)
+        return getattr(importlib.import_module(module), attribute)
+    return entry
 
 
 def name_of(part: object) -> str:
@@ -93,7 +107,9 @@ def name_of(part: object) -> str:
 
 
 def spelled(part: object) -> str:
-    """The name, with any settings that differ from the defaults: `inverse(k=3)`."""
+    """The name, with any settings that differ from the defaults: `inverse(k=3)`. Or its own `spelling`."""
+    if own := getattr(part, "spelling", ""):
+        return str(own)
     settings = part.model_dump(exclude_defaults=True) if isinstance(part, Settings) else {}
     changed = ", ".join(f"{key}={value}" for key, value in settings.items())
     return name_of(part) + (f"({changed})" if changed else "")

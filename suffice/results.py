@@ -67,6 +67,11 @@ class Results:
         frame = pd.DataFrame(map(asdict, self.rows), columns=COLUMNS)
         return frame.astype({"seed": "Int64", "step": "Int64", "value": float})
 
+    def to_csv(self) -> str:
+        """A name that a spreadsheet would run as a formula gets a leading apostrophe."""
+        frame = self.to_frame().replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
+        return frame.to_csv(index=False, lineterminator="\n")
+
     def to_json(self) -> dict[str, Any]:
         return {"rows": [asdict(row) for row in self.rows]}
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from suffice.errors import SufficeError, unknown
 
 _WORDS = {"true": True, "false": False, "none": None}
+_NUMBER = r"-?\d*\.?\d+(?:[eE][-+]?\d+)?"
 
 
 class Settings(BaseModel):
@@ -40,6 +41,20 @@ def parse_call(text: str) -> tuple[str, dict[str, Any]]:
     if not match:
         raise SufficeError(f"Cannot read '{text}'. Write name or name(key=value, ...).")
     return match[1], parse_assignments(match[2] or "")
+
+
+def parse_sum(text: str) -> list[tuple[float, str]]:
+    """Split `forward + 0.5*inverse(k=3)` into weights and calls."""
+    terms = []
+    for term in re.split(r"(?<!\d[eE])\+(?![^()]*\))", text):
+        weight = re.match(rf"\s*({_NUMBER})\s*\*", term)
+        call = term[weight.end() :] if weight else term
+        if not call.strip():
+            raise SufficeError(
+                f"Cannot read the objective '{text}'. Write it like forward + 0.5*inverse(k=3)."
+            )
+        terms.append((float(weight[1]) if weight else 1.0, call))
+    return terms
 
 
 def parse_assignments(text: str) -> dict[str, Any]:

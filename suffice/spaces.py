@@ -50,6 +50,11 @@ class Discrete(Settings):
         """Width of an action as a network reads it: one-hot."""
         return self.count
 
+    @property
+    def parameters(self) -> int:
+        """Outputs that describe a distribution over actions: logits."""
+        return self.count
+
     def __str__(self) -> str:
         return f"{self.count} discrete actions"
 
@@ -67,6 +72,11 @@ class Continuous(Settings):
     @property
     def size(self) -> int:
         return len(self.low)
+
+    @property
+    def parameters(self) -> int:
+        """The means, and then the spreads."""
+        return 2 * self.size
 
     def __str__(self) -> str:
         return f"continuous actions from {list(self.low)} to {list(self.high)}"

@@ -135,6 +135,14 @@ def read_arrays(path: Path) -> dict[str, Any]:
     return tree
 
 
+def read_array(path: Path, what: str) -> np.ndarray:
+    """A user's .npy, memory-mapped."""
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except (OSError, ValueError) as error:
+        raise SufficeError(f"Cannot read {what} from {path} ({error}). Save it with numpy.save.") from None
+
+
 def _flatten(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, np.ndarray]]:
     for name, value in tree.items():
         if isinstance(value, Mapping):

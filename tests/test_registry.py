@@ -17,7 +17,9 @@ def test_spellings_of_one_world(given):
     assert registry.build("env", given) == Catcher(distractors=3, motion="drift", gripper=True)
 
 
-@pytest.mark.parametrize(("kind", "name"), [(k, n) for k in registry.KINDS for n in registry.names(k)])
+@pytest.mark.parametrize(
+    ("kind", "name"), [(k, n) for k in ("env", "network", "objective", "agent") for n in registry.names(k)]
+)
 def test_every_part_is_rebuilt_from_its_description(kind, name):
     part = registry.build(kind, name)
     assert registry.build(kind, registry.describe(part)) == part

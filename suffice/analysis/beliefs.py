@@ -6,7 +6,7 @@ from jax import Array
 from scipy.stats import linregress
 
 from suffice import seeds
-from suffice.analysis.decoders import decode
+from suffice.analysis.decoders import fit_decoders
 from suffice.data.episodes import Episodes
 from suffice.data.windows import Window, in_order
 from suffice.encoders.inferred import Inferrer
@@ -21,7 +21,7 @@ def beliefs(inferrer: Inferrer, data: Episodes, seed: int = 0) -> np.ndarray:
 
     The belief is a particle filter's, from observations and actions alone. An MLP probe, fitted to draws from
     the model's own posterior and calibrated on its means, reads each particle. The episode is the longest
-    of the first test episodes.
+    of the first test episodes. Where a label is masked the probe never learned it, so all four are NaN.
     """
     key, validation = seeds.key(seed, "beliefs"), data.rows_in("validation")
     candidates = np.flatnonzero(data.episodes_in("test"))[:_CANDIDATES]
@@ -31,7 +31,7 @@ def beliefs(inferrer: Inferrer, data: Episodes, seed: int = 0) -> np.ndarray:
     particles = np.asarray(_particles(inferrer.model, window, key))[:length].reshape(-1, inferrer.model.size)
 
     draws, means = _paths(inferrer, data, key), _paths(inferrer, data, None)[validation]
-    readings = decode(draws, data, seed, queries=np.concatenate([means, particles]))[-1]
+    readings = fit_decoders(draws, data, seed).read(np.concatenate([means, particles]))[-1]
     of_means, read = np.split(readings, [len(means)])
     for index, label in enumerate(data.spec.labels):
         seen = data.visible[validation, index]
@@ -41,7 +41,8 @@ def beliefs(inferrer: Inferrer, data: Episodes, seed: int = 0) -> np.ndarray:
             read[:, index] = line.intercept + line.slope * read[:, index]
     read = read.reshape(length, _PARTICLES, -1)
     low, high = np.percentile(read, [5, 95], axis=1)
-    return np.stack([data.labels[data.first_row[episode] :][:length], low, read.mean(1), high]).astype("f")
+    rows = data.first_row[episode] + np.arange(length)
+    return np.where(data.visible[rows], [data.labels[rows], low, read.mean(1), high], np.nan).astype("f")
 
 
 def _paths(inferrer: Inferrer, data: Episodes, key: Array | None) -> np.ndarray:

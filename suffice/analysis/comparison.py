@@ -163,12 +163,13 @@ class Comparison:
         returns = ", ".join(f"{name} {number(value)}" for name, value in self.yardsticks.items())
         return f"Returns of fixed policies that see only the observations: {returns}." if returns else ""
 
+    @cached_property
+    def hidden(self) -> list[str]:
+        return [label for label in self.labels if self.verdict("supervised", label) == Verdict.NOT_OBSERVABLE]
+
     @property
     def unobservable(self) -> str:
-        hidden = [
-            label for label in self.labels if self.verdict("supervised", label) == Verdict.NOT_OBSERVABLE
-        ]
-        return f"Not observable, even with supervision: {', '.join(hidden)}." if hidden else ""
+        return f"Not observable, even with supervision: {', '.join(self.hidden)}." if self.hidden else ""
 
     def _losses(self, representation: str) -> list[str]:
         if representation not in self.probed:

@@ -1,117 +1,121 @@
-"""Fitting a linear and an MLP decoder to each label."""
+"""A linear and an MLP decoder for each label, and their scores."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from suffice import progress, seeds
+from suffice.analysis.heads import Fitted, Whitening, fit_heads
 from suffice.data.episodes import Episodes
 from suffice.encoders.networks import MLP
-from suffice.encoders.scaling import Scaling, fit_scaling, scaled
-from suffice.encoders.targets import label_losses, label_targets
-from suffice.fitting import Metrics, Params, fit
+from suffice.encoders.targets import Targets, label_loss, label_targets
+from suffice.fitting import Metrics
+from suffice.results import Row, measured
 from suffice.spaces import Label
 
 KINDS = ("linear", "probe")
-_HIDDEN, _STEPS, _BATCH, _LEARNING_RATE, _CHECKPOINTS = (64, 64), 2000, 128, 1e-2, 10
-_WIDEST_WHITENED, _WHITENING_ROWS = 1024, 50_000
-_ROWS_AT_ONCE = 1024
+HIDDEN, STEPS = (64, 64), 2000
 
 
-class _Decoders(nn.Module):
-    """[kinds, rows, labels, widest]. Decoders share no weight, so no label's score affects another's."""
-
+class _Heads(nn.Module):
     labels: tuple[Label, ...]
 
-    @nn.compact
-    def __call__(self, x: Array) -> Array:
-        widest = max(label.size for label in self.labels)
-        linear = nn.DenseGeneral((len(self.labels), widest), kernel_init=nn.initializers.zeros)(x)
-        return jnp.stack([linear, jnp.stack([MLP(_HIDDEN, widest)(x) for _ in self.labels], 1)])
+    def setup(self) -> None:
+        self.linear = [nn.Dense(label.size, kernel_init=nn.initializers.zeros) for label in self.labels]
+        self.probe = [MLP(HIDDEN, label.size) for label in self.labels]
 
+    def __call__(self, whitening: Whitening, batch: tuple[Array, Array, Array]) -> Metrics:
+        features, values, visible = batch
+        x = whitening(features)
+        return {
+            str(head.name): label_loss(label, head(x), values[:, index], visible[:, index])
+            for index, label in enumerate(self.labels)
+            for head in (self.linear[index], self.probe[index])
+        }
 
-@dataclass(frozen=True)
-class _Loss:
-    labels: tuple[Label, ...]
-
-    def outputs(self, params: Params, scaling: Scaling | None, features: Array) -> Any:
-        return _Decoders(self.labels).apply(params, scaled(scaling, features))
-
-    def each(self, outputs: Array, values: Array, visible: Array) -> Array:
-        return jnp.stack([label_losses(self.labels, kind, values, visible) for kind in outputs])
-
-    def __call__(
-        self, params: Params, average: None, batch: Any, key: Array, done: Array
-    ) -> tuple[Array, Metrics]:
-        scaling, features, values, visible = batch
-        return self.each(self.outputs(params, scaling, features), values, visible).sum(), {}
-
-
-def decode(features: np.ndarray, data: Episodes, seed: int, queries: np.ndarray | None = None) -> np.ndarray:
-    """Each decoder's reading of the test rows, or of `queries`: [kinds, rows, labels], in the labels' units.
-
-    Decoders train on the training episodes, and each keeps its best checkpoint on the validation episodes.
-    """
-    train, validation, test = (data.rows_in(split) for split in ("train", "validation", "test"))
-    labels, targets, loss = data.spec.labels, label_targets(data), _Loss(data.spec.labels)
-    if queries is not None:
-        features, test = np.concatenate([features, queries]), len(features) + np.arange(len(queries))
-    features, scaling = _conditioned(features, train)
-    # Held-out rows are kept inside the training range, or one far outlier would decide a whole score.
-    in_train = np.isin(np.arange(len(features)), train)[:, None]
-    low = features.min(0, where=in_train, initial=features.max())
-    high = features.max(0, where=in_train, initial=features.min())
-
-    def sample(random: np.random.Generator) -> tuple[Any, ...]:
-        rows = train[random.integers(len(train), size=_BATCH)]
-        return scaling, features[rows], targets.values[rows], data.visible[rows]
-
-    def outputs(params: Params, rows: np.ndarray) -> np.ndarray:
-        chunks = np.resize(rows, (-(-len(rows) // _ROWS_AT_ONCE), _ROWS_AT_ONCE))
-        parts = [
-            np.asarray(_outputs(loss, params, scaling, features[chunk].clip(low, high))) for chunk in chunks
+    def read(self, whitening: Whitening, features: Array) -> Array:
+        x = whitening(features)
+        readings = [
+            [
+                head(x).argmax(-1) if label.classes else head(x)[:, 0]
+                for label, head in zip(self.labels, kind, strict=True)
+            ]
+            for kind in (self.linear, self.probe)
         ]
-        return np.concatenate(parts, 1)[:, : len(rows)]
+        return jnp.moveaxis(jnp.array(readings, jnp.float32), -1, 0)
 
-    params = _initial(
-        _Decoders(labels), seeds.key(seed, "probe weights"), np.zeros((1, features.shape[1]), "f")
+
+@dataclass(frozen=True, eq=False)
+class Decoders:
+    fitted: Fitted
+    targets: Targets
+
+    def read(self, features: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """[kinds, rows, labels], in the labels' units."""
+        return self.fitted.read(features, rows).swapaxes(0, 1) * self.targets.spread + self.targets.centre
+
+    def pairs(self, features: np.ndarray, data: Episodes, rows: np.ndarray) -> list[dict[str, np.ndarray]]:
+        """For each kind and label, [2, visible rows]: the true values and the readings."""
+        return [
+            {
+                label.name: np.stack([data.labels[rows, index], readings[:, index]])[
+                    :, data.visible[rows, index]
+                ]
+                for index, label in enumerate(data.spec.labels)
+            }
+            for readings in self.read(features, rows)
+        ]
+
+    def scores(self, prefix: str, features: np.ndarray, data: Episodes, rows: np.ndarray) -> list[Row]:
+        """Of the MLPs."""
+        pairs = self.pairs(features, data, rows)[-1]
+        return [score(prefix, label, pairs[label.name]) for label in data.spec.labels]
+
+
+def fit_decoders(
+    features: np.ndarray,
+    data: Episodes,
+    seed: int,
+    whitening: Whitening | None = None,
+    train: np.ndarray | None = None,
+) -> Decoders:
+    """On the training episodes, or on `train`, some of their rows."""
+    targets, steps = label_targets(data), STEPS if train is None else min(STEPS, len(train))
+    train = data.rows_in("train") if train is None else train
+    fitted = fit_heads(
+        _Heads(data.spec.labels),
+        whitening or Whitening.of(features, train),
+        lambda rows: (features[rows], targets.values[rows], data.visible[rows]),
+        train,
+        data.rows_in("validation"),
+        seed,
+        steps=steps,
     )
-    rate = _LEARNING_RATE * min(1, (64 / features.shape[1]) ** 0.5)
-    lowest, best = np.full((len(KINDS), len(labels)), np.inf), np.zeros(())
-    with progress.track("probing", _STEPS) as report:
-        for at in fit(
-            loss, params, sample, steps=_STEPS, learning_rate=rate, seed=seed, checkpoints=_CHECKPOINTS
-        ):
-            held_out = outputs(at.params, validation), targets.values[validation], data.visible[validation]
-            losses = np.asarray(_each(loss, *held_out))
-            best = np.where((losses <= lowest)[:, None, :, None], outputs(at.params, test), best)
-            lowest = np.minimum(lowest, losses)
-            report(at.step)
-    readings = [
-        best[:, :, index, : label.size].argmax(-1) if label.classes else best[:, :, index, 0]
-        for index, label in enumerate(labels)
-    ]
-    return np.stack(readings, -1) * targets.spread + targets.centre
+    return Decoders(fitted, targets)
 
 
-def _conditioned(features: np.ndarray, train: np.ndarray) -> tuple[np.ndarray, Scaling | None]:
-    """Whitened features; or, when they are too wide for that, the scaling to apply to each batch."""
-    scaling = fit_scaling(features, train)
-    if features.shape[1] > _WIDEST_WHITENED:
-        return features, jax.device_put(scaling)
-    standard = (features - scaling["centre"]) * scaling["gain"]
-    some = standard[train[:: -(-len(train) // _WHITENING_ROWS)]].astype(np.float64)
-    variances, axes = np.linalg.eigh(some.T @ some / len(some))
-    # The floor keeps rounding noise, in directions where nothing varies, from being blown up.
-    whitening = axes / np.sqrt(np.maximum(variances, 0) + 1e-6) @ axes.T
-    return standard @ whitening.astype(np.float32), None
+def score_name(label: Label) -> str:
+    return "accuracy" if label.classes else "r2"
 
 
-_initial = jax.jit(_Decoders.init, static_argnums=0)
-_outputs = jax.jit(_Loss.outputs, static_argnums=0)
-_each = jax.jit(_Loss.each, static_argnums=0)
+def score(prefix: str, label: Label, pair: np.ndarray) -> Row:
+    """Undefined where the rows hold fewer than two values of the label."""
+    true, read = pair
+    value = r_squared(true, read)
+    if label.classes and not math.isnan(value):
+        value = (true == read).mean()
+    return measured(f"{prefix}_{score_name(label)}", value, target=label.name)
+
+
+def r_squared(true: np.ndarray, read: np.ndarray) -> float:
+    """Pooled over any columns. NaN if nothing varies."""
+    if len(true) < 2 or (true == true[0]).all():
+        return math.nan
+    return float(1 - ((read - true) ** 2).mean() / true.var(0, dtype=float).mean())
+
+
+def commonest_share(classes: np.ndarray) -> float:
+    return np.bincount(classes.astype(int)).max() / len(classes) if len(classes) else math.nan

@@ -14,7 +14,9 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from suffice.analysis.audit.aliasing import Aliased
 from suffice.analysis.comparison import Comparison
+from suffice.analysis.exact.plates import Plate
 from suffice.analysis.statistics import interval
 from suffice.analysis.verdicts import Verdict
 from suffice.data.summary import Coverage
@@ -65,6 +67,8 @@ class Exhibits:
     """Representation, then label, then [true and decoded, points]."""
     beliefs: dict[str, np.ndarray] = field(default_factory=dict)
     """For each state-space model, the result of `beliefs`."""
+    aliased: dict[str, list[Aliased]] = field(default_factory=dict)
+    plates: dict[str, Plate] = field(default_factory=dict)
 
 
 def colour(comparison: Comparison, name: str) -> str:
@@ -204,10 +208,14 @@ def sample_frames(frames: np.ndarray) -> Figure:
         figsize=(WIDTH, WIDTH / len(frames) * frames.shape[1] / frames.shape[2]), layout="constrained"
     )
     for axes, frame in zip(figure.subplots(1, len(frames)), frames, strict=True):
-        pixels = frame if frame.shape[-1] == 3 else frame[..., -1]
-        axes.imshow(pixels, cmap="gray", vmin=0, vmax=255, interpolation="nearest")
-        axes.set_axis_off()
+        show_frame(axes, frame)
     return figure
+
+
+def show_frame(axes: Axes, frame: np.ndarray) -> None:
+    pixels = frame if frame.shape[-1] == 3 else frame[..., -1]
+    axes.imshow(pixels, cmap="gray", vmin=0, vmax=255, interpolation="nearest")
+    axes.set_axis_off()
 
 
 def decoded_against_true(comparison: Comparison, exhibits: Exhibits) -> Figure:

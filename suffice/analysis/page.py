@@ -1,8 +1,7 @@
-"""The report: one self-contained HTML page."""
+"""Reports: each is one self-contained HTML page."""
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jinja2
@@ -11,21 +10,16 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from suffice.analysis import figures, model_figures
-from suffice.analysis.comparison import Comparison
+from suffice.analysis.audit import figures as audit_figures
+from suffice.analysis.audit.tables import Audit
+from suffice.analysis.exact import figures as exact_figures
 from suffice.analysis.models import Models
-from suffice.analysis.regrets import Regrets
 from suffice.analysis.statistics import with_interval
 from suffice.analysis.verdicts import MARGIN
 from suffice.results import number
 
 
-def render_page(
-    study: Mapping[str, Any],
-    versions: Mapping[str, str],
-    comparisons: Sequence[Comparison | Regrets],
-    exhibits: Mapping[str, figures.Exhibits],
-    failures: Mapping[str, str],
-) -> str:
+def render_page(template: str, title: str, **content: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("suffice.analysis"),
         autoescape=True,
@@ -35,14 +29,14 @@ def render_page(
     )
     environment.filters |= {"image": _image, "number": number, "mean": _mean, "with_interval": with_interval}
     with matplotlib.style.context(["default", figures.STYLE]):
-        return environment.get_template("report.html.jinja").render(
-            study=study,
-            versions=versions,
-            comparisons=comparisons,
-            exhibits=exhibits,
-            failures=failures,
+        return environment.get_template(f"{template}.html.jinja").render(
+            **content,
+            title=title,
             figures=figures,
+            exact_figures=exact_figures,
             model_figures=model_figures,
+            audit_figures=audit_figures,
+            Audit=Audit,
             Models=Models,
             margin=MARGIN,
         )

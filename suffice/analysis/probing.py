@@ -1,4 +1,4 @@
-"""What a representation keeps: each label's probe scores on held-out episodes, and its verdict."""
+"""What a representation keeps: each label's scores on held-out episodes, its verdict, and the audit."""
 
 import math
 from collections.abc import Iterator
@@ -8,26 +8,48 @@ from typing import Any
 import jax
 import numpy as np
 
-from suffice.analysis.decoders import KINDS, decode
+from suffice.analysis.audit.aliasing import Aliased
+from suffice.analysis.audit.auditing import Parts, audited, has_evidence, parts_of, world_of
+from suffice.analysis.audit.subject import Subject
+from suffice.analysis.audit.tables import Audit
+from suffice.analysis.comparison import Comparison
+from suffice.analysis.decoders import KINDS, commonest_share, score, score_name
+from suffice.analysis.reported import Reported
 from suffice.analysis.verdicts import Verdict, judge, skill
 from suffice.data.episodes import A_DATASET, Episodes
 from suffice.data.summary import inspect
 from suffice.encoders.base import Encoder
 from suffice.encoders.neural import NeuralEncoder
-from suffice.encoders.offline import encode
 from suffice.encoders.read_outs import ReadOut, Smoothed
+from suffice.envs.lookup import AWorld
 from suffice.errors import SufficeError, expect
 from suffice.objectives.representations import train
 from suffice.objectives.trainer import Training
-from suffice.results import Results, Row, measured, number, text_table
+from suffice.policy import Policy
+from suffice.results import Row, measured, number, text_table
+from suffice.rl.critics import LearnedCritic
 from suffice.spaces import Label
 
 
 @dataclass(frozen=True, repr=False)
-class Probes(Results):
+class Probes(Reported):
+    header = (
+        "label",
+        "score",
+        "linear",
+        "MLP",
+        "on the mean",
+        "supervised",
+        "MLP error",
+        "covered",
+        "verdict",
+    )
+
     labels: tuple[Label, ...]
     decoded: dict[str, np.ndarray]
     """For each label, [2, visible test rows]: the true values, and the MLP probe's readings."""
+    aliased: tuple[Aliased, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def skill(self, label: Label, prefix: str = "probe") -> float:
         chance = self._get("chance_accuracy", label) if label.classes else 0
@@ -39,23 +61,27 @@ class Probes(Results):
             label.name: judge(self.skill(label), self.skill(label, "supervised")) for label in self.labels
         }
 
+    @property
+    def table(self) -> list[tuple[str, ...]]:
+        return list(map(self._line, self.labels))
+
+    @property
+    def audit(self) -> Audit:
+        first = self.rows[0]
+        hidden = [name for name, verdict in self.verdicts.items() if verdict == Verdict.NOT_OBSERVABLE]
+        return Audit(Comparison(first.env, self.to_frame()), {first.representation: self.aliased}, hidden)
+
+    def page(self) -> dict[str, Any]:
+        return {"template": "probes", "title": f"What {self.rows[0].representation} keeps", "probes": self}
+
     def to_json(self) -> dict[str, Any]:
-        return {**super().to_json(), "verdicts": self.verdicts}
+        aliased = [pair.to_json() for pair in self.aliased]
+        return {**super().to_json(), "verdicts": self.verdicts, "aliased": aliased, "notes": self.notes}
 
     def __repr__(self) -> str:
-        header = (
-            "label",
-            "score",
-            "linear",
-            "MLP",
-            "on the mean",
-            "supervised",
-            "MLP error",
-            "covered",
-            "verdict",
-        )
         title = f"Probes of {self.rows[0].representation}, on held-out episodes\n"
-        return title + text_table(header, map(self._line, self.labels))
+        labels = title + text_table(self.header, self.table) if self.labels else ""
+        return "\n".join(filter(None, [labels, str(self.audit), *self.notes]))
 
     def _line(self, label: Label) -> tuple[str, ...]:
         scores = (
@@ -82,82 +108,86 @@ def probe(
     *,
     seed: int = 0,
     reference: Encoder | bool = True,
+    audit: Parts = True,
+    env: AWorld | None = None,
+    critic: Policy | None = None,
+    policy: Policy | None = None,
 ) -> Probes:
-    """Decode each label from z, and score the decoders on the test episodes.
+    """Decode each label from z, score the decoders on the test episodes, and audit z.
 
     `encoder` may be an array of features with one row for each observation. A label that reads poorly is
     judged against the supervised reference, which is trained here unless `reference` is that encoder
     already, or False.
+
+    `audit` is True, False or some of "values", "transitions", "aliasing", "curve", "shuffled" and "visited".
+    `env` is the data's world, by default the one it was collected from. `critic` is the policy of an agent on
+    the true state, which is trained here if Q* needs it. `policy` visits the states; by default Q* does.
     """
     expect(data, Episodes, A_DATASET)
-    data.spec.require_labels("Probing")
+    parts, labels = parts_of(audit), data.spec.labels
+    if not has_evidence(data.spec, parts):
+        data.spec.require_labels("Probing")
     if isinstance(reference, Encoder) and reference.name != "supervised":
         raise SufficeError(f"The reference must be a supervised encoder, and this one is {reference.name}.")
-    labels = data.spec.labels
-    if isinstance(encoder, Encoder):
-        name, features, mean = encoder.name, encode(encoder, data, seed=seed), encoder.mean()
-    elif isinstance(encoder, Smoothed):
-        name, features, mean = encoder.name, encode(encoder, data), None
+    for given in (critic, policy):
+        expect(given, Policy | None, "a policy (from control or load_policy)")
+    world, judge_of_values = (
+        world_of(data, env) if parts else None,
+        LearnedCritic.of(critic) if critic else None,
+    )
+    for acting in filter(None, (judge_of_values, policy)):
+        acting.check(world.spec if world else data.spec)
+    if isinstance(encoder, Encoder | Smoothed):
+        subject = Subject.of(encoder, data, seed)
     else:
-        name, features, mean = "features", _checked(encoder, data), None
-    linear, readings = (_pairs(data, kind) for kind in decode(features, data, seed))
+        subject = Subject(None, _checked(encoder, data), data, seed)
 
-    def rescored(prefix: str, other: Encoder) -> list[Row]:
-        pairs = _pairs(data, decode(encode(other, data, seed=seed), data, seed)[-1])
-        return [_score(prefix, label, pairs[label.name]) for label in labels]
+    probes = _label_probes(subject, reference) if labels else Probes((), (), {})
+    found = audited(subject, parts, world, judge_of_values, policy)
+    columns: dict[str, Any] = {
+        "env": data.origin.get("name", ""),
+        "representation": subject.name,
+        "seed": int(seed),
+    }
+    rows = tuple(replace(row, **columns) for row in (*probes.rows, *found.rows))
+    return replace(probes, rows=rows, aliased=tuple(found.aliased), notes=tuple(found.skipped))
 
-    coverage = inspect(data).coverage
+
+def _label_probes(subject: Subject, reference: Encoder | bool) -> Probes:
+    data, seed = subject.data, subject.seed
+    labels, test, coverage = data.spec.labels, data.rows_in("test"), inspect(data).coverage
+
+    def rescored(prefix: str, other: Subject) -> list[Row]:
+        return other.decoders.scores(prefix, other.features, data, test)
+
+    linear, readings = subject.decoders.pairs(subject.features, data, test)
     rows = [row for label in labels for row in _rows(label, linear[label.name], readings[label.name])]
     rows += [measured("coverage", coverage[label.name].covered, target=label.name) for label in labels]
-    rows += rescored("mean", mean) if mean else []
+    rows += rescored("mean", subject.mean) if subject.mean else []
     if reference is True and Verdict.INCONCLUSIVE in Probes(tuple(rows), labels, readings).verdicts.values():
-        reference = train("supervised", data, seed=seed, **_budget(encoder))
-    rows += rescored("supervised", reference) if isinstance(reference, Encoder) else []
-    env = data.origin.get("name", "")
-    return Probes(
-        tuple(replace(row, env=env, representation=name, seed=int(seed)) for row in rows), labels, readings
+        reference = train("supervised", data, seed=seed, **_budget(subject.encoder))
+    rows += (
+        rescored("supervised", Subject.of(reference, data, seed)) if isinstance(reference, Encoder) else []
     )
-
-
-def score_name(label: Label) -> str:
-    return "accuracy" if label.classes else "r2"
+    return Probes(tuple(rows), labels, readings)
 
 
 def _is(row: Row, metric: str, label: Label) -> bool:
     return (row.metric, row.target) == (metric, label.name)
 
 
-def _pairs(data: Episodes, readings: np.ndarray) -> dict[str, np.ndarray]:
-    test = data.rows_in("test")
-    return {
-        label.name: np.stack([data.labels[test, index], readings[:, index]])[:, data.visible[test, index]]
-        for index, label in enumerate(data.spec.labels)
-    }
-
-
-def _score(prefix: str, label: Label, pair: np.ndarray) -> Row:
-    """Undefined where the test episodes hold fewer than two values of the label."""
-    true, read = pair
-    if len(np.unique(true)) < 2:
-        value = math.nan
-    else:
-        value = (true == read).mean() if label.classes else 1 - ((read - true) ** 2).mean() / true.var()
-    return measured(f"{prefix}_{score_name(label)}", value, target=label.name)
-
-
 def _rows(label: Label, linear: np.ndarray, mlp: np.ndarray) -> Iterator[Row]:
     seen = mlp.shape[1]
     for kind, pair in zip(KINDS, (linear, mlp), strict=True):
-        yield _score(kind, label, pair)
+        yield score(kind, label, pair)
         if not label.classes:
             error = math.sqrt(((pair[1] - pair[0]) ** 2).mean()) if seen else math.nan
             yield measured(f"{kind}_rmse", error, target=label.name, unit=label.unit)
     if label.classes:
-        commonest = np.bincount(mlp[0].astype(int)).max() / seen if seen else math.nan
-        yield measured("chance_accuracy", commonest, target=label.name)
+        yield measured("chance_accuracy", commonest_share(mlp[0]), target=label.name)
 
 
-def _budget(encoder: Encoder | Smoothed | np.ndarray) -> dict[str, Any]:
+def _budget(encoder: Encoder | Smoothed | None) -> dict[str, Any]:
     """The settings of the reference: the encoder's network and inputs, and its budget if that was larger."""
     if isinstance(encoder, ReadOut | Smoothed):
         encoder = encoder.source.reader

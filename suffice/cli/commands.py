@@ -1,7 +1,6 @@
 """The commands. Each reaches the library lazily, so that `--help` imports no JAX."""
 
 import json
-from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,8 +20,11 @@ from suffice.cli.options import (
     PolicyOut,
     PolicyPath,
     ReadOut,
+    ReportOut,
     Seed,
     Sets,
+    array_from,
+    deliver,
     settings_from,
     show,
 )
@@ -114,21 +116,45 @@ def probe(
     features: Annotated[Path | None, typer.Option(help="A .npy with a row for each observation.")] = None,
     read_out: ReadOut = None,
     reference: Annotated[Path | None, typer.Option(help="A supervised encoder; else one is trained.")] = None,
+    audit: Annotated[
+        str, typer.Option(help="all, none, or some of values,transitions,aliasing,curve,shuffled,visited.")
+    ] = "all",
+    env: Annotated[
+        str | None, typer.Option(help="The data's world; else the one it was collected from.")
+    ] = None,
+    critic: Annotated[
+        Path | None, typer.Option(help="A policy from `control --encoder truth`; else one is trained.")
+    ] = None,
+    policy: PolicyPath = None,
+    out: ReportOut = None,
     seed: Seed = 0,
+    force: Force = False,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
-    """Show which labels an encoder keeps, and which it lost."""
-    from suffice.data.stored import load_features
+    """Show what an encoder keeps, what it confuses, and what that costs."""
+    from suffice.storage import read_array
 
     if encoder and not features:
         subject: Any = suffice.load_encoder(encoder, read_out)
     elif features and not encoder and not read_out:
-        subject = load_features(features)
+        subject = read_array(features, "features")
     else:
         raise SufficeError("Give one of --encoder DIR and --features FILE.npy.")
     ceiling: Any = suffice.load_encoder(reference) if reference else True
-    show(suffice.probe(subject, suffice.load(data), seed=seed, reference=ceiling), as_json)
+    agents: dict[str, Any] = {
+        name: own and suffice.load_policy(own) for name, own in (("critic", critic), ("policy", policy))
+    }
+    parts: Any = {"all": True, "none": False}.get(audit, audit)
+    deliver(
+        lambda: suffice.probe(
+            subject, suffice.load(data), seed=seed, reference=ceiling, audit=parts, env=env, **agents
+        ),
+        "report",
+        out,
+        force,
+        as_json,
+    )
 
 
 @app.command()
@@ -157,8 +183,12 @@ def control(
         raise SufficeError("--read-out needs --encoder DIR, the folder of a filter or a smoother.")
     frozen = suffice.load_encoder(str(encoder), read_out) if stored else encoder
     chosen = build("agent", agent).changed(**settings_from(sets, steps))
-    _act(
-        lambda: suffice.control(frozen, env, agent=chosen, seed=seed, episodes=episodes), out, force, as_json
+    deliver(
+        lambda: suffice.control(frozen, env, agent=chosen, seed=seed, episodes=episodes),
+        "policy",
+        out,
+        force,
+        as_json,
     )
 
 
@@ -190,23 +220,71 @@ def imagine(
 ) -> None:
     """Train a policy inside a state-space model, and give its true return."""
     model, settings = suffice.load_encoder(encoder), suffice.rl.Backpropagation(**settings_from(sets, steps))
-    _act(
+    deliver(
         lambda: suffice.imagine(model, env, seed=seed, episodes=episodes, **dict(settings)),
+        "policy",
         out,
         force,
         as_json,
     )
 
 
-def _act(learn: Callable[[], Any], out: Path | None, force: bool, as_json: bool) -> None:
-    from suffice.storage import claim
+@app.command()
+def exact(
+    mdp: Annotated[
+        str, typer.Argument(metavar="NAME|FILE.npz", help="A finite MDP: city, or 'ring(states=8)'.")
+    ],
+    objectives: Annotated[
+        list[str] | None, typer.Option("--objective", help="Such as 'inverse(k=2) + reward'; repeatable.")
+    ] = None,
+    partition: Annotated[
+        str | None,
+        typer.Option(help="Judge only this one: 0112, q, bisimulation, or a .npy of blocks or p(z | s)."),
+    ] = None,
+    rewards: Annotated[
+        str | None,
+        typer.Option(help="With --partition, what 'every reward' means: next-state or state-action."),
+    ] = None,
+    policy: Annotated[str | None, typer.Option(help="Of the data: 0.3,0.7 or a .npy; else uniform.")] = None,
+    distribution: Annotated[
+        str | None, typer.Option(help="Of the states: uniform, numbers or a .npy; else stationary.")
+    ] = None,
+    unit: Annotated[str, typer.Option(help="bits or nats.")] = "bits",
+    out: ReportOut = None,
+    force: Force = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Find each objective's maximisers on a small MDP, and whether they suffice."""
+    given: dict[str, Any] = {
+        "policy": array_from(policy),
+        "distribution": array_from(distribution),
+        "unit": unit,
+    }
+    if partition is not None:
+        given |= {"representation": array_from(partition), "rewards": rewards}
+    elif rewards:
+        raise SufficeError(
+            "--rewards needs --partition. Over all partitions, the MDP's own convention holds."
+        )
+    work: Any = suffice.exact if partition is None else suffice.sufficiency
+    deliver(lambda: work(mdp, objectives=objectives, **given), "report", out, force, as_json)
 
-    if out:
-        claim(out, "policy", force)
-    result = learn()
-    if out:
-        result.save(out, force=force)
-    show(result, as_json)
+
+@app.command()
+def counterexample(
+    objective: Annotated[str, typer.Argument(help="An exact objective: inverse, or 'inverse + reward'.")],
+    rewards: Annotated[str, typer.Option(help="next-state or state-action.")] = "next-state",
+    sets: Sets = None,
+    out: ReportOut = None,
+    seed: Seed = 0,
+    force: Force = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Search random MDPs for the smallest on which an objective is insufficient."""
+    settings = dict(suffice.analysis.Search(**{"rewards": rewards} | settings_from(sets, None)))
+    deliver(lambda: suffice.counterexample(objective, seed=seed, **settings), "report", out, force, as_json)
 
 
 @app.command()
@@ -225,7 +303,7 @@ def list_names(plugins: Plugins = None, as_json: Json = False) -> None:
 
     names = {"studies": list(preset_files()), **{f"{kind}s": registry.names(kind) for kind in registry.KINDS}}
     names["references"] = list(registry.REFERENCES)
-    lines = (f"{kind:<12}{', '.join(own)}" for kind, own in names.items())
+    lines = (f"{kind:<18}{', '.join(own)}" for kind, own in names.items())
     print(json.dumps(names) if as_json else "\n".join(lines))
 
 

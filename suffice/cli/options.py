@@ -1,6 +1,7 @@
 """Arguments that several commands share, and printing."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,6 +27,7 @@ Sets = Annotated[
 ]
 PolicyPath = Annotated[Path | None, typer.Option(help="A policy's folder, from `suffice control --out`.")]
 PolicyOut = Annotated[Path | None, typer.Option(help="The folder to write the policy to.")]
+ReportOut = Annotated[Path | None, typer.Option(help="The folder to write report.html and results.csv to.")]
 Episodes = Annotated[int, typer.Option(help="Fresh episodes behind the final return.")]
 ModelPath = Annotated[Path, typer.Option(help="The folder of a filter or a smoother, from `suffice train`.")]
 ReadOut = Annotated[
@@ -44,6 +46,27 @@ def settings_from(sets: list[str] | None, steps: int | None) -> dict[str, Any]:
     from suffice.settings import parse_assignments
 
     return parse_assignments(", ".join(sets or ())) | ({} if steps is None else {"steps": steps})
+
+
+def array_from(text: str | None) -> Any:
+    """A .npy file's array, or numbers with commas between. A single word stays as it is."""
+    if text and text.lower().endswith(".npy"):
+        from suffice.storage import read_array
+
+        return read_array(Path(text), "an array")
+    return text.strip("[] ").split(",") if text and "," in text else text
+
+
+def deliver(work: Callable[[], Any], kind: str, out: Path | None, force: bool, as_json: bool) -> None:
+    """Do the work, once `out` is known to be free; then store the result there, and print it."""
+    from suffice.storage import claim
+
+    if out:
+        claim(out, kind, force)
+    result = work()
+    if out:
+        result.save(out, force=force)
+    show(result, as_json)
 
 
 def show(result: Any, as_json: bool) -> None:

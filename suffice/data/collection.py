@@ -13,8 +13,9 @@ import psutil
 from suffice import progress, registry, seeds, storage
 from suffice.data import stored
 from suffice.data.episodes import Episodes, concatenate
-from suffice.envs.base import Env, as_env, exploration_of
+from suffice.envs.base import Env, exploration_of
 from suffice.envs.driver import Episode, play_episodes
+from suffice.envs.lookup import AWorld, as_env
 from suffice.errors import SufficeError, expect
 from suffice.policy import Policy
 from suffice.spaces import Spec
@@ -23,7 +24,7 @@ _BYTES_AT_ONCE = 2**24
 
 
 def collect(
-    env: Env | str,
+    env: AWorld,
     steps: int,
     *,
     seed: int = 0,

@@ -32,11 +32,14 @@ class Truth(Encoder):
     def step(
         self, carry: tuple[()], observation: Array, action: Array, reward: Array, key: Array
     ) -> tuple[tuple[()], Array]:
+        return carry, self.encoded(observation)
+
+    def encoded(self, labels: Array) -> Array:
         parts = [
             jax.nn.one_hot(value.astype(jnp.int32), label.classes) if label.classes else value[None]
-            for label, value in zip(self.spec.labels, observation, strict=True)
+            for label, value in zip(self.spec.labels, labels, strict=True)
         ]
-        return carry, jnp.concatenate(parts)
+        return jnp.concatenate(parts)
 
     def check(self, spec: Spec) -> None:
         spec.require_labels("The truth reference")

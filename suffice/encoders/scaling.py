@@ -16,7 +16,7 @@ _VALUES_AT_ONCE = 2**22
 
 def fit_scaling(values: np.ndarray, rows: np.ndarray) -> Scaling:
     """Zero mean and unit variance over `rows`, read in chunks. A constant column gets the smallest gain."""
-    chunks = np.array_split(rows, -(-len(rows) * values[0].size // _VALUES_AT_ONCE))
+    chunks = chunks_of(values, rows)
     # The extremes are NaN or infinite if any value is, and finding them copies nothing.
     if not np.isfinite([values.min(), values.max()]).all():
         raise SufficeError("The observations or features hold NaN or infinite values. Remove or fill them.")
@@ -26,6 +26,10 @@ def fit_scaling(values: np.ndarray, rows: np.ndarray) -> Scaling:
     varies = spread > 2e-7 * np.abs(centre)
     gain = 1 / np.where(varies, spread, spread[varies].max() if varies.any() else 1)
     return {"centre": np.asarray(centre, np.float32), "gain": gain.astype(np.float32)}
+
+
+def chunks_of(values: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(rows, min(-(-len(rows) * values[0].size // _VALUES_AT_ONCE), len(rows)))
 
 
 def scaled(scaling: Scaling | None, x: Array) -> Array:

@@ -1,6 +1,5 @@
 """Labels as targets for a network, shared by the supervised reference and the probes."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -32,14 +31,10 @@ def label_targets(data: Episodes) -> Targets:
     )
 
 
-def label_losses(labels: Sequence[Label], outputs: Array, values: Array, visible: Array) -> Array:
-    """[labels]: mean squared error or cross-entropy over visible rows, for outputs [rows, labels, widest]."""
-    losses = []
-    for index, label in enumerate(labels):
-        output, value = outputs[:, index, : label.size], values[:, index]
-        if label.classes:
-            errors = optax.softmax_cross_entropy_with_integer_labels(output, value.astype(jnp.int32))
-        else:
-            errors = (output[:, 0] - value) ** 2
-        losses.append(masked_mean(errors, visible[:, index]))
-    return jnp.stack(losses)
+def label_loss(label: Label, outputs: Array, values: Array, visible: Array) -> Array:
+    """Mean squared error or cross-entropy over the visible rows, for outputs [rows, label.size]."""
+    if label.classes:
+        errors = optax.softmax_cross_entropy_with_integer_labels(outputs, values.astype(jnp.int32))
+    else:
+        errors = (outputs[:, 0] - values) ** 2
+    return masked_mean(errors, visible)

@@ -4,15 +4,15 @@ import numpy as np
 
 from suffice.encoders.emissions import NOISE_FLOOR
 from suffice.encoders.model import REACH, Model
-from suffice.envs.base import Env, as_env
 from suffice.envs.linear_gaussian import LinearGaussian
+from suffice.envs.lookup import AWorld, as_env
 from suffice.errors import SufficeError
 from suffice.fitting import Params
 
 TRUE_MODEL = "true-model"
 
 
-def true_model(env: Env | str) -> Model:
+def true_model(env: AWorld) -> Model:
     world = as_env(env)
     if not isinstance(world, LinearGaussian):
         raise SufficeError("Only the linear-gaussian world has a true model. Train one with smoother.")

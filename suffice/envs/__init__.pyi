@@ -4,7 +4,15 @@ from .catcher import Catcher as Catcher
 from .dark_room import DarkRoom as DarkRoom
 from .heaven_hell import HeavenHell as HeavenHell
 from .linear_gaussian import LinearGaussian as LinearGaussian
+from .mdp import MDP as MDP
+from .mdp import load_mdp as load_mdp
+from .mdp import sampling as sampling
 from .mountain_hike import MountainHike as MountainHike
 from .pendulum import Pendulum as Pendulum
 from .pendulum_mass import PendulumMass as PendulumMass
+from .small_worlds import City as City
+from .small_worlds import Gridworld as Gridworld
+from .small_worlds import Light as Light
+from .small_worlds import Periodic as Periodic
+from .small_worlds import Ring as Ring
 from .window import play as play

@@ -9,8 +9,6 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from suffice import registry
-from suffice.errors import expect
 from suffice.policy import Policy, RandomPolicy, TimeStep
 from suffice.settings import Settings
 from suffice.spaces import Spec
@@ -72,12 +70,6 @@ def exploration_of(env: Env) -> Policy:
 def yardsticks_of(env: Env) -> dict[str, Policy]:
     """A world's `yardsticks`: named policies that see only observations, and put returns in proportion."""
     return getattr(env, "yardsticks", {})
-
-
-def as_env(given: Env | str) -> Env:
-    world = registry.build("env", given)
-    expect(world, Env, "a world, such as Catcher() or its name")
-    return world
 
 
 def stack_labels(spec: Spec, timestep: TimeStep) -> tuple[Array, Array]:

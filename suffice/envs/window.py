@@ -10,6 +10,7 @@ import numpy as np
 from suffice import registry, seeds
 from suffice.envs import driver
 from suffice.envs.base import Playable
+from suffice.envs.lookup import as_env
 from suffice.errors import SufficeError
 from suffice.policy import Policy, RandomPolicy
 
@@ -23,7 +24,7 @@ def play(
 
     The arrow keys act while they are held; space acts once for each press.
     """
-    world = registry.build("env", env)
+    world = as_env(env)
     if not isinstance(world, Playable):
         raise SufficeError(
             f"{registry.name_of(world)} cannot be shown. Give it `picture` and `keyboard` methods."

@@ -1,6 +1,5 @@
 """The Objective contract, and weighted sums of objectives."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
@@ -11,15 +10,12 @@ from pydantic import Field
 
 from suffice import registry
 from suffice.data.windows import Window
-from suffice.errors import SufficeError
 from suffice.fitting import Metrics
-from suffice.settings import Settings
+from suffice.settings import Settings, parse_sum
 from suffice.spaces import Spec
 
 Heads = Mapping[str, Any]
 """Flax modules by name. A loss receives them bound to their weights, ready to call."""
-
-_NUMBER = r"\d*\.?\d+(?:[eE][-+]?\d+)?"
 
 
 class Objective(Settings):
@@ -104,13 +100,5 @@ class Sum(Objective):
 
 def parse_objective(text: str) -> Sum:
     """Read `forward + 0.5*inverse(k=3)`."""
-    total: list[tuple[float, Objective]] = []
-    for term in re.split(r"(?<!\d[eE])\+(?![^()]*\))", text):
-        weight = re.match(rf"\s*({_NUMBER})\s*\*", term)
-        call = term[weight.end() :] if weight else term
-        if not call.strip():
-            raise SufficeError(
-                f"Cannot read the objective '{text}'. Write it like forward + 0.5*inverse(k=3)."
-            )
-        total += (registry.build("objective", call) * (float(weight[1]) if weight else 1)).terms
-    return Sum(terms=tuple(total))
+    parts = (weight * registry.build("objective", call) for weight, call in parse_sum(text))
+    return Sum(terms=tuple(term for part in parts for term in part.terms))

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from suffice.fitting import Metrics, masked_mean
+from suffice.spaces import Actions, Discrete
 
 _LOG_SD_RANGE = (-3.0, 1.0)
 
@@ -24,6 +25,11 @@ def info_nce(scores: Array, mask: Array) -> tuple[Array, Metrics]:
 def closeness(predictions: Array, outcomes: Array) -> Array:
     """-|prediction_i - outcome_j|² / 2, up to a constant for each i: [batch, batch]."""
     return predictions @ outcomes.T - 0.5 * (outcomes**2).sum(-1)[None, :]
+
+
+def action_surprise(actions: Actions, outputs: Array, features: Array) -> Array:
+    """-log p(action), from `actions.parameters` outputs and the action's features."""
+    return (categorical_surprise if isinstance(actions, Discrete) else gaussian_surprise)(outputs, features)
 
 
 def categorical_surprise(logits: Array, one_hot: Array) -> Array:

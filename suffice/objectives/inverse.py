@@ -1,5 +1,7 @@
 """The inverse information."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -9,7 +11,7 @@ from suffice.data.windows import Window
 from suffice.encoders.networks import MLP
 from suffice.fitting import Metrics, masked_mean
 from suffice.objectives.base import Heads, Objective
-from suffice.objectives.estimators import categorical_surprise, gaussian_surprise
+from suffice.objectives.estimators import action_surprise
 from suffice.policy import action_features
 from suffice.spaces import Discrete, Spec
 
@@ -30,14 +32,13 @@ class Inverse(Objective):
         return self.k
 
     def heads(self, spec: Spec, latent: int) -> Heads:
-        outputs = spec.actions.size * (1 if isinstance(spec.actions, Discrete) else 2)
-        return {"inverse": MLP(self.hidden, outputs), "policy": MLP(self.hidden, outputs)}
+        return {name: MLP(self.hidden, spec.actions.parameters) for name in ("inverse", "policy")}
 
     def loss(
         self, heads: Heads, z: Array, target: Array, window: Window, key: Array, progress: Array
     ) -> tuple[Array, Metrics]:
         space, mask = window.action_space, window.mask[:, self.k - 1]
-        surprise = categorical_surprise if isinstance(space, Discrete) else gaussian_surprise
+        surprise = partial(action_surprise, space)
         action = action_features(space, window.actions[:, 0])
         now, change = z[:, 0], z[:, self.k] - z[:, 0]
         after = masked_mean(surprise(heads["inverse"](jnp.concatenate([now, change], -1)), action), mask)

@@ -5,7 +5,7 @@ import jax
 from jax import Array
 
 from suffice.data.windows import Window
-from suffice.encoders.targets import label_losses
+from suffice.encoders.targets import label_loss
 from suffice.fitting import Metrics
 from suffice.objectives.base import Heads, Objective
 from suffice.spaces import Label, Spec
@@ -28,6 +28,9 @@ class Supervised(Objective):
         self, heads: Heads, z: Array, target: Array, window: Window, key: Array, progress: Array
     ) -> tuple[Array, Metrics]:
         z, (values, visible) = jax.tree.map(lambda x: x[:, :-1].reshape(-1, x.shape[-1]), (z, window.answers))
-        return label_losses(
-            self.labels, heads["read"](z), values, visible & window.mask.reshape(-1, 1)
-        ).sum(), {}
+        outputs, visible = heads["read"](z), visible & window.mask.reshape(-1, 1)
+        losses = [
+            label_loss(label, outputs[:, index, : label.size], values[:, index], visible[:, index])
+            for index, label in enumerate(self.labels)
+        ]
+        return jax.numpy.stack(losses).sum(), {}

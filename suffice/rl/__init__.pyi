@@ -3,6 +3,7 @@ from .backpropagation import Backpropagation as Backpropagation
 from .controlling import Control as Control
 from .controlling import control as control
 from .controlling import mean_return as mean_return
+from .dynamic_programming import q_star as q_star
 from .imagining import imagine as imagine
 from .regretting import Loop as Loop
 from .regretting import regret as regret

@@ -39,11 +39,22 @@ class Actor(struct.PyTreeNode):
     network: Network | None = struct.field(pytree_node=False)
     hidden: tuple[int, ...] = struct.field(pytree_node=False)
     greedy: bool = struct.field(pytree_node=False, default=False)
+    critics: Params = None
+    """SAC's two, which a final policy keeps for the value probe."""
 
     @property
     def head(self) -> MLP:
-        return MLP(
-            self.hidden, self.spec.actions.size * (1 if isinstance(self.spec.actions, Discrete) else 2)
+        return MLP(self.hidden, self.spec.actions.parameters)
+
+    @property
+    def critic(self) -> MLP:
+        return MLP(self.hidden, self.spec.actions.count if isinstance(self.spec.actions, Discrete) else 1)
+
+    def values(self, critics: Params, features: Array, actions: Array | None) -> Array:
+        """Both critics' values, [2, batch, choices]: of every discrete action, or of the one given."""
+        inputs = features if actions is None else jnp.concatenate([features, actions], -1)
+        return jnp.stack(
+            [jnp.asarray(self.critic.apply({"params": own}, inputs)) for own in critics.values()]
         )
 
     def features(self, observations: Array) -> Any:

@@ -2,23 +2,25 @@
 
 import os
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from suffice import progress, registry, seeds
+from suffice import progress, registry, seeds, storage
 from suffice.encoders.base import Encoder
 from suffice.encoders.online import EncodedEnv, EncodedPolicy
 from suffice.encoders.plain import PLAIN
 from suffice.encoders.read_outs import Smoothed, require_causal
-from suffice.envs.base import Env, as_env, yardsticks_of
+from suffice.envs.base import Env, yardsticks_of
 from suffice.envs.driver import episode_returns
+from suffice.envs.lookup import AWorld, as_env, is_file
 from suffice.errors import SufficeError, expect
 from suffice.policy import Policy, RandomPolicy
 from suffice.results import Results, Row, mean_and_error, measured, number
 from suffice.rl.agent import Agent
 from suffice.rl.loop import learn
-from suffice.rl.stored import save_policy
+from suffice.rl.stored import load_policy, save_policy
 
 END_TO_END = "end-to-end"
 _CHECKPOINTS, _EPISODES_AT_ONCE = 10, 100
@@ -51,7 +53,7 @@ class Control(Results):
 
 def control(
     encoder: Encoder | Smoothed | str | None,
-    env: Env | str,
+    env: AWorld,
     *,
     agent: Agent | str = "sac",
     seed: int = 0,
@@ -91,13 +93,20 @@ def control(
     )
 
 
+def load_control(path: str | os.PathLike[str]) -> Control:
+    """What `Control.save` wrote, results included."""
+    with storage.reading(Path(path), "policy") as manifest:
+        rows = tuple(Row(**row) for row in manifest["rows"])
+        return Control(rows, load_policy(path), manifest["steps"], manifest["origin"])
+
+
 def require_episodes(episodes: int) -> None:
     if episodes < 1:
         raise SufficeError(f"A return needs at least 1 episode; got episodes={episodes}.")
 
 
 def concluded(
-    env: Env | str,
+    env: AWorld,
     policy: Policy,
     returns: np.ndarray,
     rows: list[Row],
@@ -120,7 +129,7 @@ def concluded(
         ),
     ]
     columns: dict[str, Any] = {
-        "env": env if isinstance(env, str) else registry.spelled(world),
+        "env": env if isinstance(env, str) and not is_file(env) else registry.spelled(world),
         "representation": name,
         "agent": agent["name"],
         "seed": int(seed),

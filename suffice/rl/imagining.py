@@ -5,7 +5,7 @@ from typing import Any
 from suffice import registry
 from suffice.encoders.base import Encoder
 from suffice.encoders.read_outs import Smoothed, source_of
-from suffice.envs.base import Env, as_env
+from suffice.envs.lookup import AWorld, as_env
 from suffice.results import measured
 from suffice.rl.backpropagation import Backpropagation, fresh_policy, improve
 from suffice.rl.controlling import Control, concluded, final_returns, require_episodes
@@ -15,7 +15,7 @@ POLICY, AGENT = "policy", "backpropagation"
 
 
 def imagine(
-    encoder: Encoder | Smoothed, env: Env | str, *, seed: int = 0, episodes: int = 500, **settings: Any
+    encoder: Encoder | Smoothed, env: AWorld, *, seed: int = 0, episodes: int = 500, **settings: Any
 ) -> Control:
     """Train a recurrent policy by backpropagation through the model behind a filter or a smoother.
 

@@ -14,8 +14,9 @@ from suffice import progress, seeds
 from suffice.data.collection import unpadded
 from suffice.data.episodes import Episodes, concatenate
 from suffice.encoders.online import EncodedPolicy
-from suffice.envs.base import Env, as_env, exploration_of
+from suffice.envs.base import exploration_of
 from suffice.envs.driver import episode_returns, play_episodes
+from suffice.envs.lookup import AWorld, as_env
 from suffice.errors import SufficeError
 from suffice.objectives.base import Objective
 from suffice.objectives.representations import resolve
@@ -43,6 +44,14 @@ class Loop(Settings):
     """Exploration at first, falling to none by the last round: the standard deviation added to an action
     on [-1, 1], or the chance of a uniform discrete one."""
 
+    def budgeted(self, training: Training, policy: Backpropagation) -> tuple[Training, Backpropagation]:
+        if (training.model_fields_set | policy.model_fields_set) & {"steps", "bottleneck"}:
+            raise SufficeError(
+                "The loop has no bottleneck, and takes its steps from model_steps and policy_steps in its "
+                "own settings. Remove steps and bottleneck from the others."
+            )
+        return training.changed(steps=self.model_steps), policy.changed(steps=self.policy_steps)
+
 
 @dataclass(frozen=True, repr=False)
 class Regret(Control):
@@ -66,7 +75,7 @@ def model_objective(objective: Objective | str) -> Objective:
 
 def regret(
     objective: Objective | str,
-    env: Env | str,
+    env: AWorld,
     *,
     seed: int = 0,
     episodes: int = 500,
@@ -82,8 +91,7 @@ def regret(
     """
     world, chosen, loop = as_env(env), model_objective(objective), loop or Loop()
     require_episodes(episodes)
-    fitting = (training or Training()).changed(steps=loop.model_steps)
-    improving = (backpropagation or Backpropagation()).changed(steps=loop.policy_steps)
+    fitting, improving = loop.budgeted(training or Training(), backpropagation or Backpropagation())
     title, reference = best_reference(world, on_truth)
 
     key, parts, total = seeds.key(seed, "loop"), list[Episodes](), 0.0

@@ -9,7 +9,7 @@ import optax
 from jax import Array
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from suffice.encoders.networks import MLP, network_for
+from suffice.encoders.networks import network_for
 from suffice.encoders.neural import NetworkSetting
 from suffice.encoders.scaling import Scaling
 from suffice.fitting import Metrics, Params, descend, fresh_moments
@@ -21,7 +21,7 @@ from suffice.spaces import Discrete, Spec
 
 
 class Learner(NamedTuple):
-    params: Params  # actor, torso, critics (two, as a tuple) and log_temperature
+    params: Params  # actor, torso, critics and log_temperature
     target: Params  # the slow copy of torso and critics
     moments: optax.OptState
     shell: Actor  # without weights
@@ -69,7 +69,10 @@ class SAC(Agent):
         params = {
             "actor": shell.head.init(actor_key, features)["params"],
             "torso": torso.get("params", {}),
-            "critics": tuple(self._critic(spec).init(key, critic_input)["params"] for key in critic_keys),
+            "critics": {
+                name: shell.critic.init(key, critic_input)["params"]
+                for name, key in zip(("first", "second"), critic_keys, strict=True)
+            },
             "log_temperature": jnp.log(jnp.float32(self.temperature or 0.1)),
         }
         return Learner(
@@ -77,7 +80,12 @@ class SAC(Agent):
         )
 
     def policy(self, state: Learner, *, greedy: bool) -> Actor:
-        return state.shell.replace(params=state.params["actor"], torso=state.params["torso"], greedy=greedy)
+        return state.shell.replace(
+            params=state.params["actor"],
+            torso=state.params["torso"],
+            critics=state.params["critics"],
+            greedy=greedy,
+        )
 
     def update(self, state: Learner, replay: Replay, key: Array, progress: Array) -> tuple[Learner, Metrics]:
         assert self.lookahead
@@ -89,14 +97,6 @@ class SAC(Agent):
             {name: params[name] for name in state.target}, state.target, self.target_rate
         )
         return Learner(params, target, moments, state.shell), losses
-
-    def values(self, spec: Spec, critics: Params, features: Array, actions: Array | None) -> Array:
-        """Both critics' values, [2, batch, choices]: of every discrete action, or of the one given."""
-        inputs = features if actions is None else jnp.concatenate([features, actions], -1)
-        return jnp.stack([jnp.asarray(self._critic(spec).apply({"params": own}, inputs)) for own in critics])
-
-    def _critic(self, spec: Spec) -> MLP:
-        return MLP(self.hidden, spec.actions.count if isinstance(spec.actions, Discrete) else 1)
 
     def _soft_value(
         self, actor: Actor, critics: Params, temperature: Array, features: Array, key: Array
@@ -110,7 +110,7 @@ class SAC(Agent):
         else:
             actions, log_density = squashed_sample(outputs, key)
             chances, entropy = jnp.ones((1, 1)), -log_density
-        value = (chances * jnp.minimum(*self.values(actor.spec, critics, features, actions))).sum(-1)
+        value = (chances * jnp.minimum(*actor.values(critics, features, actions))).sum(-1)
         return value + temperature * entropy, entropy
 
     def _loss(self, params: Params, state: Learner, batch: Backup, key: Array) -> tuple[Array, Metrics]:
@@ -126,9 +126,9 @@ class SAC(Agent):
         actor = state.shell.replace(params=params["actor"], torso=params["torso"])
         features, taken = actor.features(batch.observation), action_features(spec.actions, batch.action)
         if isinstance(spec.actions, Discrete):
-            values = (self.values(spec, params["critics"], features, None) * taken[None]).sum(-1)
+            values = (actor.values(params["critics"], features, None) * taken[None]).sum(-1)
         else:
-            values = self.values(spec, params["critics"], features, taken)[..., 0]
+            values = actor.values(params["critics"], features, taken)[..., 0]
 
         features = jax.lax.stop_gradient(features)
         value, entropy = self._soft_value(actor, state.params["critics"], temperature, features, now_key)

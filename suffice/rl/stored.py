@@ -21,7 +21,12 @@ def save_policy(policy: Policy, path: str | os.PathLike[str], record: dict[str, 
     with storage.new_folder(Path(path), "policy", force) as folder:
         if isinstance(policy, EncodedPolicy):
             policy.encoder.save(folder / "encoder")
-        weights = {"params": actor.params, "torso": actor.torso, "scaling": actor.scaling or {}}
+        weights = {
+            "params": actor.params,
+            "torso": actor.torso,
+            "scaling": actor.scaling or {},
+            "critics": actor.critics or {},
+        }
         storage.write_arrays(folder / storage.WEIGHTS, weights)
         manifest = {
             "spec": actor.spec.model_dump(),
@@ -45,6 +50,7 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
             registry.build("network", manifest["network"]),
             tuple(manifest["hidden"]),
             greedy=True,
+            critics=weights.get("critics"),
         )
         if manifest["world"] is None:
             return actor

@@ -9,7 +9,9 @@ from typing import Any
 
 import suffice
 from suffice import registry, storage
+from suffice.envs.lookup import as_env
 from suffice.studies.definition import Procedure, Study
+from suffice.studies.exact_cells import search_in
 from suffice.studies.recipes import recipe
 
 
@@ -20,8 +22,10 @@ class Cell:
     seed: int
     name: str
     """Of its folder. It ends in a hash of all that determines the cell, so a stale one is never found."""
+    world: str
+    """`env`, with a file's full path."""
     shared: dict[str, str]
-    """The names, made the same way, of what it may share with others: "datasets", "models", "references"."""
+    """The names, made the same way, of what it may share with other cells, by kind."""
     point: dict[str, Any]
     """Its settings from the grid."""
 
@@ -50,21 +54,29 @@ def plan(study: Study) -> list[Cell]:
     sources = [*sorted(package.rglob("*.py")), *study.plugins]
     code = [storage.library_versions(), [hashlib.sha256(file.read_bytes()).hexdigest() for file in sources]]
     procedure = procedure_of(study)
-    worlds = {env: [registry.describe(registry.build("env", env)), code] for env in study.envs}
+    worlds = {env: [_described(study.located(env)), code] for env in study.envs}
+
+    def shared(env: str, representation: str, seed: int) -> dict[str, str]:
+        if study.exact:
+            return {}
+        world, data, own = worlds[env], procedure["data"], f"seed{seed}"
+        return {
+            "datasets": _folder_name([env, own], [world, data]),
+            "models": _folder_name(
+                [env, recipe(representation).objective, own], [world, data, procedure["training"]]
+            ),
+            "agents": _folder_name([env, "truth", own], [world, procedure["agent"], procedure["episodes"]]),
+            "references": _folder_name([env], world),
+        }
+
     return [
         Cell(
             env,
             representation,
             seed,
             name=_folder_name([env, representation, f"seed{seed}"], [worlds[env], procedure, point]),
-            shared={
-                "datasets": _folder_name([env, f"seed{seed}"], [worlds[env], procedure["data"]]),
-                "models": _folder_name(
-                    [env, recipe(representation).objective, f"seed{seed}"],
-                    [worlds[env], procedure["data"], procedure["training"]],
-                ),
-                "references": _folder_name([env], worlds[env]),
-            },
+            world=study.located(env),
+            shared=shared(env, representation, seed),
             point=point,
         )
         for env in study.envs
@@ -72,6 +84,10 @@ def plan(study: Study) -> list[Cell]:
         for point in study.points
         for seed in study.seeds
     ]
+
+
+def _described(env: str) -> dict[str, Any]:
+    return registry.describe(search_in(env) or as_env(env))
 
 
 def _folder_name(words: list[str], determinants: Any) -> str:

@@ -10,9 +10,12 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveInt
 
 from suffice import registry
+from suffice.analysis.audit.auditing import parts_of
+from suffice.analysis.exact.objectives import named_objectives
 from suffice.encoders.networks import network_for
 from suffice.encoders.plain import PLAIN
 from suffice.encoders.true_model import TRUE_MODEL, true_model
+from suffice.envs.lookup import as_env, is_file
 from suffice.errors import SufficeError, unknown
 from suffice.objectives.base import Objective
 from suffice.objectives.trainer import Training
@@ -24,6 +27,7 @@ from suffice.rl.references import require_reference
 from suffice.rl.regretting import Loop, model_objective
 from suffice.rl.sac import SAC
 from suffice.settings import Settings
+from suffice.studies.exact_cells import Exact
 from suffice.studies.presets import preset_files
 from suffice.studies.recipes import recipe
 
@@ -44,9 +48,13 @@ class Procedure(Settings):
     """Fresh episodes behind each final return."""
     gap: bool = True
     """Whether to refit both posteriors on each state-space model."""
+    audit: bool | tuple[str, ...] = True
+    """Whether to audit each encoder, or which parts to run."""
     backpropagation: Backpropagation = Backpropagation()
     loop: Loop | None = None
     """If given, cells learn online and count their regret, with no dataset, probes or agent."""
+    exact: Exact | None = None
+    """If given, the worlds are finite MDPs and the representations exact objectives. Nothing is trained."""
 
     def at(self, representation: str, point: dict[str, Any]) -> tuple[Objective, "Procedure"]:
         """The loop's objective and procedure at one point of the grid."""
@@ -75,6 +83,8 @@ class Study(Procedure):
     representations: tuple[str, ...] = Field(min_length=1)
     seeds: tuple[int, ...] = Field(default=(0, 1, 2), min_length=1)
     plugins: tuple[Path, ...] = ()
+    folder: Path = Field(default=Path(), exclude=True)
+    """That the paths in `envs` start from."""
     grid: dict[str, dict[str, Annotated[tuple[Any, ...], Field(min_length=1)]]] = Field(default_factory=dict)
     """For the loop: lists of values for settings of the objective, training and backpropagation."""
 
@@ -84,15 +94,32 @@ class Study(Procedure):
         lists = {f"{part}.{name}": values for part, own in self.grid.items() for name, values in own.items()}
         return [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
 
+    def located(self, env: str) -> str:
+        return str(self.folder / env) if is_file(env) else env
+
     def model_post_init(self, _: object) -> None:
         """Refuse, before any work, what would otherwise fail in every cell."""
         for name in ("envs", "representations", "seeds", "points"):
             values = getattr(self, name)
             if len(set(map(str, values))) < len(values):
                 raise SufficeError(f"The study's {name} repeat: {list(values)}. List each one once.")
+        if self.exact:
+            self._check_exact(self.exact)
+        else:
+            self._check_learning()
+
+    def _check_exact(self, exact: Exact) -> None:
+        if unused := self.model_fields_set & {*Procedure.model_fields, "grid"} - {"exact"}:
+            raise SufficeError(f"An exact study trains nothing. Remove {', '.join(sorted(unused))}.")
+        named_objectives(self.representations)
+        for env in self.envs:
+            exact.check(self.located(env))
+
+    def _check_learning(self) -> None:
+        parts_of(self.audit)
         objectives = {recipe(representation).objective for representation in self.representations}
         if self.loop:
-            self._check_loop()
+            self._check_loop(self.loop)
         else:
             self._check_offline()
         if getattr(self.agent, "network", None):
@@ -104,7 +131,7 @@ class Study(Procedure):
                 "these encoders. Leave frames, memory and latent at their defaults."
             )
         for env in self.envs:
-            world = registry.build("env", env)
+            world = as_env(self.located(env))
             spec = world.spec
             if TRUE_MODEL in objectives:
                 true_model(world)
@@ -115,17 +142,10 @@ class Study(Procedure):
             if {"truth", "supervised"} & set(self.representations):
                 spec.require_labels(f"A truth or supervised reference on {env}")
 
-    def _check_loop(self) -> None:
+    def _check_loop(self, loop: Loop) -> None:
         for representation, point in product(self.representations, self.points):
             _, own = self.at(representation, point)
-            if (own.training.model_fields_set | own.backpropagation.model_fields_set) & {
-                "steps",
-                "bottleneck",
-            }:
-                raise SufficeError(
-                    "The loop has no bottleneck, and takes its steps from model_steps and policy_steps under "
-                    "[loop]. Remove steps and bottleneck from the other tables."
-                )
+            loop.budgeted(own.training, own.backpropagation)
 
     def _check_offline(self) -> None:
         if self.grid:
@@ -161,4 +181,12 @@ def read_study(source: str | os.PathLike[str], seeds: Sequence[int] | None, plug
     if isinstance(table.get("agent"), dict):
         table["agent"].setdefault("name", "sac")
     chosen = {} if seeds is None else {"seeds": tuple(seeds)}
-    return Study(**{"title": path.stem, **table, "plugins": tuple(dict.fromkeys(files)), **chosen})
+    return Study(
+        **{
+            "title": path.stem,
+            "folder": path.resolve().parent,
+            **table,
+            "plugins": tuple(dict.fromkeys(files)),
+            **chosen,
+        }
+    )

@@ -8,13 +8,16 @@ from typing import Any
 import pandas as pd
 
 from suffice import storage
+from suffice.analysis.audit.aliasing import Aliased
 from suffice.analysis.comparison import Comparison, comparisons
+from suffice.analysis.exact.plates import Gallery, Plate
 from suffice.analysis.figures import Exhibits
 from suffice.analysis.models import Models
 from suffice.analysis.page import render_page
 from suffice.analysis.regrets import Regrets
 from suffice.data.summary import Coverage
 from suffice.results import Results, Row
+from suffice.rl.imagining import AGENT
 from suffice.spaces import Label
 from suffice.studies.cells import Cell
 from suffice.studies.pipeline import EXHIBITS
@@ -28,6 +31,8 @@ class Outcome(Results):
     points: tuple[dict[str, Any], ...]
     """For each row, its settings from the grid."""
     loops: bool
+    galleries: tuple[Gallery, ...]
+    """Of an exact study."""
 
     def to_frame(self) -> pd.DataFrame:
         """With a column for each swept setting."""
@@ -38,7 +43,9 @@ class Outcome(Results):
         return super().to_frame().join(pd.DataFrame(plain))
 
     @property
-    def worlds(self) -> list[Comparison | Regrets]:
+    def worlds(self) -> list[Comparison | Regrets | Gallery]:
+        if self.galleries:
+            return list(self.galleries)
         return [Regrets(each) if self.loops else each for each in comparisons(self.to_frame())]
 
     def to_json(self) -> dict[str, Any]:
@@ -68,6 +75,7 @@ def report(path: str | os.PathLike[str]) -> Outcome:
         study, cells = manifest["study"], [Cell(**cell) for cell in manifest["cells"]]
     failures: dict[str, str] = {}
     rows, exhibits = [], {cell.env: Exhibits() for cell in cells}
+    agent = "" if study["exact"] else AGENT if study["loop"] else study["agent"]["name"]
     for cell in cells:
         if cell.folder(folder).exists():
             rows += [(row, cell.point) for row in _read_cell(cell, folder, exhibits[cell.env])]
@@ -78,15 +86,32 @@ def report(path: str | os.PathLike[str]) -> Outcome:
         names: dict[str, Any] = {"env": cell.env, "representation": cell.representation, "seed": cell.seed}
         rows.append(
             (
-                Row(**names, metric="return", value=None, status="failed" if failed else "unfinished"),
+                Row(
+                    **names,
+                    agent=agent,
+                    metric="maximum" if study["exact"] else "return",
+                    value=None,
+                    status="failed" if failed else "unfinished",
+                ),
                 cell.point,
             )
         )
 
     own, points = zip(*rows, strict=True)
-    outcome = Outcome(own, folder, failures, points, loops=bool(study["loop"]))
-    storage.write_text(folder / "results.csv", _csv(outcome.to_frame()))
-    page = render_page(study, manifest["versions"], outcome.worlds, exhibits, failures)
+    galleries = (
+        Gallery(env, list(shown.plates.values())) for env, shown in exhibits.items() if study["exact"]
+    )
+    outcome = Outcome(own, folder, failures, points, bool(study["loop"]), tuple(galleries))
+    storage.write_text(folder / "results.csv", outcome.to_csv())
+    page = render_page(
+        "report",
+        study["title"],
+        study=study,
+        versions=manifest["versions"],
+        comparisons=outcome.worlds,
+        exhibits=exhibits,
+        failures=failures,
+    )
     storage.write_text(folder / "report.html", page)
     return outcome
 
@@ -99,12 +124,14 @@ def _read_cell(cell: Cell, study: Path, exhibits: Exhibits) -> list[Row]:
             exhibits.frames = arrays.get("frames")
         if "beliefs" in arrays:
             exhibits.beliefs.setdefault(cell.representation, arrays["beliefs"])
+        if "plate" in manifest:
+            exhibits.plates.setdefault(cell.representation, Plate(**manifest["plate"]))
+        pairs = [
+            Aliased(**own, observations=arrays[f"aliased {index}"])
+            for index, own in enumerate(manifest["aliased"])
+        ]
+        exhibits.aliased.setdefault(cell.representation, pairs)
         for index, (name, own) in enumerate(manifest["labels"].items()):
             exhibits.coverage.setdefault(Label(**own["label"]), Coverage(**own["coverage"]))
             exhibits.decoded.setdefault(cell.representation, {}).setdefault(name, arrays[f"decoded {index}"])
         return [Row(**row) for row in manifest["rows"]]
-
-
-def _csv(frame: pd.DataFrame) -> str:
-    """A name that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return frame.replace(r"^(?=[=+\-@\t\r])", "'", regex=True).to_csv(index=False, lineterminator="\n")

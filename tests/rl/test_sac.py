@@ -25,7 +25,7 @@ class Critic(SAC):
 
     def policy(self, state, *, greedy):
         if greedy:
-            return self.values(state.shell.spec, state.params["critics"], jnp.zeros((1, 1)), None)
+            return state.shell.values(state.params["critics"], jnp.zeros((1, 1)), None)
         return super().policy(state, greedy=False)
 
 

@@ -1,0 +1,1 @@
+"""Evidence beyond the labels' scores: values, transitions, aliasing and controls."""

@@ -1,0 +1,53 @@
+"""What every part of an audit reads."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from suffice.analysis.decoders import Decoders, fit_decoders
+from suffice.analysis.heads import Whitening
+from suffice.data.episodes import Episodes, Split
+from suffice.encoders.base import Encoder
+from suffice.encoders.offline import encode
+from suffice.encoders.read_outs import Smoothed
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A representation of one dataset."""
+
+    encoder: Encoder | Smoothed | None
+    features: np.ndarray
+    data: Episodes
+    seed: int
+
+    @classmethod
+    def of(cls, encoder: Encoder | Smoothed, data: Episodes, seed: int) -> "Subject":
+        return cls(encoder, encode(encoder, data, seed=seed), data, seed)
+
+    @property
+    def name(self) -> str:
+        return self.encoder.name if self.encoder else "features"
+
+    @cached_property
+    def mean(self) -> "Subject | None":
+        """The same without its sampling noise, if it has any."""
+        quiet = self.encoder.mean() if isinstance(self.encoder, Encoder) else None
+        return Subject.of(quiet, self.data, self.seed) if quiet else None
+
+    @cached_property
+    def whitening(self) -> Whitening:
+        return Whitening.of(self.features, self.data.rows_in("train"))
+
+    @cached_property
+    def decoders(self) -> Decoders:
+        return fit_decoders(self.features, self.data, self.seed, self.whitening)
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """[steps]: the row of the observation in which each action was taken."""
+        return np.arange(self.data.steps) + np.repeat(np.arange(len(self.data)), self.data.lengths)
+
+    def steps_in(self, split: Split) -> np.ndarray:
+        return np.flatnonzero(np.repeat(self.data.episodes_in(split), self.data.lengths))

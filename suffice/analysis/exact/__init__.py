@@ -1,0 +1,1 @@
+"""Exact analysis of finite MDPs, in NumPy and float64. Only this may call a representation sufficient."""

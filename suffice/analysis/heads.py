@@ -1,0 +1,127 @@
+"""Fitting small networks on frozen features. Every probe does it this way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from suffice import progress, seeds
+from suffice.encoders.scaling import Scaling, chunks_of, fit_scaling, scaled
+from suffice.fitting import Metrics, Params, fit
+
+_WIDEST_WHITENED, _WHITENING_ROWS = 1024, 50_000
+_CHECKPOINTS, _ROWS_AT_ONCE, _VALIDATION_ROWS = 10, 1024, 8192
+
+
+class Whitening(struct.PyTreeNode):
+    """Makes a probe indifferent to the scale, the shift and the correlations of its features."""
+
+    scaling: Scaling
+    matrix: Any
+    """None where the features are too wide for more than standardising."""
+    low: Any
+    high: Any
+
+    @classmethod
+    def of(cls, features: np.ndarray, train: np.ndarray) -> "Whitening":
+        scaling, matrix = fit_scaling(features, train), None
+
+        def whitened(rows: np.ndarray) -> np.ndarray:
+            standard = (features[rows] - scaling["centre"]) * scaling["gain"]
+            return standard if matrix is None else standard @ matrix
+
+        if features.shape[1] <= _WIDEST_WHITENED:
+            some = whitened(train[:: -(-len(train) // _WHITENING_ROWS)]).astype(np.float64)
+            variances, axes = np.linalg.eigh(some.T @ some / len(some))
+            # The floor keeps rounding noise, in directions where nothing varies, from being blown up.
+            matrix = (axes / np.sqrt(np.maximum(variances, 0) + 1e-6) @ axes.T).astype(np.float32)
+        ends = np.concatenate([(x.min(0), x.max(0)) for x in map(whitened, chunks_of(features, train))])
+        return jax.device_put(cls(scaling, matrix, ends.min(0), ends.max(0)))
+
+    def __call__(self, features: Array) -> Array:
+        """Rows are kept inside the training range, or one far outlier would decide a whole score."""
+        x = scaled(self.scaling, features)
+        return jnp.clip(x if self.matrix is None else x @ self.matrix, self.low[None], self.high[None])
+
+
+class Fitted(struct.PyTreeNode):
+    """Heads with their weights."""
+
+    heads: nn.Module = struct.field(pytree_node=False)
+    params: Params
+    whitening: Whitening
+
+    @jax.jit(static_argnames="method")
+    def apply(self, method: str, *inputs: Any) -> Any:
+        return self.heads.apply({"params": self.params}, self.whitening, *inputs, method=method)
+
+    def read(self, features: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """The heads' `read` of these rows, or of all."""
+        rows = np.arange(len(features)) if rows is None else rows
+        return np.concatenate([self.apply("read", features[chunk]) for chunk in whole_chunks(rows)])[
+            : len(rows)
+        ]
+
+
+def whole_chunks(rows: np.ndarray) -> np.ndarray:
+    """The last is filled with repeats, so that it needs no compilation of its own."""
+    return np.resize(rows, (-(-len(rows) // _ROWS_AT_ONCE), _ROWS_AT_ONCE))
+
+
+def fit_heads(
+    heads: nn.Module,
+    whitening: Whitening,
+    batch_of: Callable[[np.ndarray], Any],
+    train: np.ndarray,
+    validation: np.ndarray,
+    seed: int,
+    *,
+    steps: int = 2000,
+    batch: int = 128,
+    learning_rate: float = 1e-2,
+) -> Fitted:
+    """`heads(whitening, batch_of(rows))` gives a loss for each of its submodules, by name.
+
+    They share no weight, and each keeps its best checkpoint on the validation rows.
+    """
+    held_out = whole_chunks(seeds.generator(seed, "validation").permutation(validation)[:_VALIDATION_ROWS])
+    params = _initial(heads, seeds.key(seed, "probe weights"), whitening, batch_of(train[:1]))["params"]
+    best, lowest = dict(params), dict.fromkeys(params, np.inf)
+    checkpoints = fit(
+        _Loss(heads),
+        params,
+        lambda random: (whitening, batch_of(train[random.integers(len(train), size=batch)])),
+        steps=steps,
+        learning_rate=learning_rate * min(1, (64 / len(whitening.low)) ** 0.5),
+        seed=seed,
+        checkpoints=_CHECKPOINTS,
+    )
+    with progress.track("probing", steps) as report:
+        for at in checkpoints:
+            now = Fitted(heads, at.params, whitening)
+            losses = jax.device_get([now.apply("__call__", batch_of(rows)) for rows in held_out])
+            for name in params:
+                if (loss := sum(own[name] for own in losses)) <= lowest[name]:
+                    best[name], lowest[name] = at.params[name], loss
+            report(at.step)
+    return Fitted(heads, best, whitening)
+
+
+@dataclass(frozen=True)
+class _Loss:
+    heads: nn.Module
+
+    def __call__(
+        self, params: Params, average: None, batch: Any, key: Array, done: Array
+    ) -> tuple[Array, Metrics]:
+        losses: Any = self.heads.apply({"params": params}, *batch)
+        return jnp.stack(list(losses.values())).sum(), {}
+
+
+_initial = jax.jit(nn.Module.init, static_argnums=0)
