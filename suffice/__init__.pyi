@@ -8,7 +8,7 @@ from . import spaces as spaces
 from .analysis.assessing import assess as assess
 from .analysis.probing import probe as probe
 from .data.collection import collect as collect
-from .data.stored import load as load
+from .data.loading import load as load
 from .data.summary import inspect as inspect
 from .encoders.offline import encode as encode
 from .encoders.stored import load_encoder as load_encoder

@@ -1,10 +1,10 @@
 """Datasets on disk: one `.npy` for each array, and a manifest."""
 
 import os
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
@@ -17,13 +17,29 @@ from suffice.spaces import Spec
 
 def write(parts: Iterable[Episodes], path: str | os.PathLike[str], *, force: bool = False) -> None:
     """Store the parts as one dataset, holding only one of them in memory at a time."""
-    with storage.new_folder(Path(path), "dataset", force) as folder, ExitStack() as stack:
+    with writing(Path(path), force) as (append, describe):
+        for part in parts:
+            for name in ARRAYS:
+                append(name, getattr(part, name))
+        describe(part.spec, part.origin)
+
+
+@contextmanager
+def writing(
+    path: Path, force: bool
+) -> Iterator[tuple[Callable[[str, np.ndarray], None], Callable[[Spec, dict[str, Any]], None]]]:
+    """Yield a function that appends rows to a named array, and one to call last with the spec and origin."""
+    with storage.new_folder(path, "dataset", force) as folder, ExitStack() as stack:
         files = {name: stack.enter_context((folder / f"{name}.npy").open("wb")) for name in ARRAYS}
         counts = dict.fromkeys(ARRAYS, 0)
-        for part in parts:
-            for name, file in files.items():
-                counts[name] = _append(file, getattr(part, name), counts[name])
-        storage.write_manifest(folder, "dataset", {"spec": part.spec.model_dump(), "origin": part.origin})
+
+        def append(name: str, rows: np.ndarray) -> None:
+            counts[name] = _append(files[name], rows, counts[name])
+
+        def describe(spec: Spec, origin: dict[str, Any]) -> None:
+            storage.write_manifest(folder, "dataset", {"spec": spec.model_dump(), "origin": origin})
+
+        yield append, describe
 
 
 def load(path: str | os.PathLike[str]) -> Episodes:
