@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-BYTES_AT_ONCE = 2**25
+BYTES_AT_ONCE = 2**23
 _BYTES_HELD, _BYTES_SKIPPED = 2**27, 2**20
 
 
@@ -47,11 +47,17 @@ def stretches(count: int, row_bytes: int) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
+def chunks(column: Column) -> Iterator[np.ndarray]:
+    """Sized as float64, since a column may be computed from rows that are wider than its own."""
+    return (column[rows] for rows in stretches(len(column), width(column) * 8))
+
+
 def per_row(test: Callable[..., np.ndarray], *columns: Column) -> np.ndarray:
     """[rows]: whether a test of the columns, each as [rows, width], holds for every entry of a row."""
     passed = np.empty(len(columns[0]), bool)
     for rows in stretches(len(passed), width(columns[0]) * columns[0].dtype.itemsize):
-        passed[rows] = test(*(own[rows].reshape(-1, width(own)) for own in columns)).all(1)
+        entries = test(*(own[rows].reshape(-1, width(own)) for own in columns))
+        passed[rows] = entries.all() or entries.all(1)
     return passed
 
 
@@ -87,8 +93,11 @@ def taken(column: Column, rows: np.ndarray) -> Lazy:
 
 def _take(column: Column, rows: np.ndarray) -> np.ndarray:
     """Files are slow at single rows, so near ones are read as one stretch."""
-    if isinstance(column, np.ndarray) or not len(rows):
-        return column[rows] if len(rows) else np.empty((0, *column.shape[1:]), column.dtype)
+    if isinstance(column, np.ndarray):
+        # `take` is the faster, but would first copy the whole of an array that is not contiguous.
+        return column.take(rows, 0) if column.flags.c_contiguous else column[rows]
+    if not len(rows):
+        return np.empty((0, *column.shape[1:]), column.dtype)
     order = np.argsort(rows, kind="stable")
     places = rows[order] * (width(column) * column.dtype.itemsize)
     apart = (np.diff(places) > _BYTES_SKIPPED) | (np.diff((places - places[0]) // BYTES_AT_ONCE) > 0)
@@ -111,8 +120,8 @@ class Extent:
 def extent(column: Column) -> Extent:
     low, high = np.full(width(column), np.inf), np.full(width(column), -np.inf)
     whole = np.ones(width(column), bool)
-    for rows in stretches(len(column), width(column) * 8):
-        values = column[rows].reshape(-1, width(column))
+    for chunk in chunks(column):
+        values = chunk.reshape(-1, width(column))
         if not np.isfinite(values).all():
             values = np.where(np.isfinite(values), values, np.nan)
         low, high = np.fmin(low, np.fmin.reduce(values)), np.fmax(high, np.fmax.reduce(values))

@@ -103,6 +103,17 @@ def test_minari_by_folder_file_and_id(data_format, tmp_path, monkeypatch):
         assert (data.origin["name"], suffice.inspect(data).labels) == ("toy/coded-v0", ["infos/state"])
 
 
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_sampled_windows_are_consecutive_and_aligned(name):
+    data = suffice.load(LAYOUTS[name][0])
+    window = suffice.data.WindowSampler(data, "train", steps=3, batch=200)(np.random.default_rng(0))
+    episode, time = window.observations[:, :-1, 0], window.observations[:, :-1, 1]
+    assert (np.diff(window.observations[..., :2], axis=1)[window.mask] == [0, 1]).all()
+    assert (window.actions == (episode + time) % 3)[window.mask].all()
+    ends = (time + 1 == np.take(LENGTHS, episode.astype(int))) & np.take(TERMINATED, episode.astype(int))
+    assert (window.terminated == ends)[window.mask].all()
+
+
 def test_a_dropped_terminal_step_is_counted_but_not_learned_from():
     data = suffice.load(flat(steps()))
     assert not data.terminated.any()

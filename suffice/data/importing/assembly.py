@@ -8,7 +8,7 @@ import numpy as np
 
 from suffice import progress
 from suffice.data import keys, scratch, stored
-from suffice.data.columns import Column, Lazy, nbytes, stretches, width
+from suffice.data.columns import Column, Lazy, chunks, nbytes
 from suffice.data.episodes import Episodes
 from suffice.data.importing.actions import actions
 from suffice.data.importing.boundaries import find_boundaries
@@ -47,7 +47,9 @@ def assemble(source: Source, reading: Reading, out: Path | None, force: bool) ->
     values, size = labelled.values, labelled.values.shape
     arrays: dict[str, Column] = {
         "observations": seen,
-        "labels": Lazy(size, values.dtype, lambda rows: np.nan_to_num(values[rows])),
+        "labels": Lazy(
+            size, values.dtype, lambda rows: np.where(np.isnan(own := values[rows]), np.float32(0), own)
+        ),
         "visible": Lazy(size, np.dtype(bool), lambda rows: ~np.isnan(values[rows])),
         "actions": taken,
         "rewards": pairs.steps(np.zeros(table.steps) if rewards is None else rewards)[:].astype(np.float32),
@@ -65,18 +67,18 @@ def assemble(source: Source, reading: Reading, out: Path | None, force: bool) ->
     scratch.require_room(sum(map(nbytes, arrays.values())), out)
     with progress.track("importing", len(seen)) as report:
 
-        def chunks(name: str) -> Iterator[np.ndarray]:
-            # The source's rows may be wider than ours: float64 pixels, for one.
-            for rows in stretches(len(arrays[name]), width(arrays[name]) * 8):
-                yield arrays[name][rows]
+        def pieces(name: str) -> Iterator[np.ndarray]:
+            done = 0
+            for chunk in chunks(arrays[name]):
+                yield chunk
                 if name == "observations":
-                    report(rows.stop)
+                    report(done := done + len(chunk))
 
         if out is None:
-            return Episodes(spec, **{name: scratch.spool(chunks(name)) for name in arrays}, origin=origin)
+            return Episodes(spec, **{name: scratch.spool(pieces(name)) for name in arrays}, origin=origin)
         with stored.writing(out, force) as (append, describe):
             for name in arrays:
-                for chunk in chunks(name):
+                for chunk in pieces(name):
                     append(name, chunk)
             describe(spec, origin)
     return stored.load(out)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from suffice.data import keys
-from suffice.data.columns import Column, Lazy, extent, side_by_side, stretches, width
+from suffice.data.columns import Column, Lazy, chunks, extent, side_by_side, width
 from suffice.data.importing.pairs import Pairs
 from suffice.data.reading import option
 from suffice.errors import SufficeError
@@ -35,8 +35,10 @@ def labels(pairs: Pairs) -> Labelled:
     coded = {}
     for key, column in columns.items():
         stored = table.column(key)
-        seen = extent(column)
-        counts = seen.whole & (stored.dtype.kind in "biu" if table.source.typed else seen.low >= 0)
+        counts = np.full(width(column), stored.dtype.kind in "biu")
+        if not table.source.typed:
+            seen = extent(column)
+            counts = seen.whole & (seen.low >= 0)
         most = _MOST_VALUES if key in categorical else _FEW_VALUES
         wanted = (counts | (key in categorical)) & (key not in continuous)
         for index, values in enumerate(_distinct(column, wanted, most)):
@@ -54,12 +56,15 @@ def labels(pairs: Pairs) -> Labelled:
     together = side_by_side(list(columns.values()))
 
     def read(rows: slice) -> np.ndarray:
-        values = together[rows].astype(np.float64)
-        values[~(np.abs(values) <= np.finfo(np.float32).max)] = np.nan
+        stored = together[rows]
+        with np.errstate(over="ignore"):
+            values = stored.astype(np.float32)
+        values[np.isinf(values)] = np.nan
         for index, classes in coded.items():
-            own = values[:, index]
-            values[:, index] = np.where(np.isnan(own), np.nan, np.searchsorted(classes, own))
-        return values.astype(np.float32)
+            values[:, index] = np.where(
+                np.isnan(values[:, index]), np.nan, classes.searchsorted(stored[:, index])
+            )
+        return values
 
     return Labelled(list(columns), described, Lazy(together.shape, np.dtype(np.float32), read))
 
@@ -117,8 +122,8 @@ def _aligned(pairs: Pairs, key: str) -> Column:
 def _distinct(column: Column, wanted: np.ndarray, most: int) -> list[np.ndarray | None]:
     """The sorted values of each wanted column, if it has some and no more than `most`."""
     found = {int(index): np.empty(0) for index in np.flatnonzero(wanted)}
-    for rows in stretches(len(column) if found else 0, width(column) * 8):
-        values = column[rows].reshape(-1, width(column))
+    for chunk in chunks(column) if found else ():
+        values = chunk.reshape(-1, width(column))
         found = {at: np.union1d(own, values[np.isfinite(values[:, at]), at]) for at, own in found.items()}
         found = {at: own for at, own in found.items() if len(own) <= most}
     return [found[index] if len(found.get(index, ())) else None for index in range(width(column))]

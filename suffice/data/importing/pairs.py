@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from suffice.data.columns import Column, Lazy, joined, per_row, taken
+from suffice.data.columns import Column, Lazy, per_row, taken
 from suffice.data.importing.boundaries import Boundaries
 from suffice.data.importing.table import Table
 from suffice.data.reading import option
@@ -41,11 +41,17 @@ class Pairs:
         """T + 1 rows for each episode, of observations or labels. Those that are not stored are NaN."""
         before, after = self._around(len(column), lagged)
         rows = np.insert(before, self.closing + 1, after[self.closing])
-        if rows.max() >= len(column):
-            column = joined(
-                [column, np.broadcast_to(np.float32("nan"), column.shape) if later is None else later]
-            )
-        return taken(column, rows)
+        if rows.max() < len(column):
+            return taken(column, rows)
+        dtype = np.result_type(column.dtype, np.float32 if later is None else later.dtype)
+
+        def read(index: slice) -> np.ndarray:
+            is_later, own = np.divmod(rows[index], len(column))
+            values, places = taken(column, own)[:].astype(dtype, copy=False), np.flatnonzero(is_later)
+            values[places] = np.nan if later is None else taken(later, own[places])[:]
+            return values
+
+        return Lazy((len(rows), *column.shape[1:]), dtype, read)
 
     def _around(self, count: int, lagged: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The rows before and after each transition. From `count` on, they are rows of next values."""
@@ -90,4 +96,5 @@ class Pairs:
 def finite_rows(column: Column) -> np.ndarray:
     if column.dtype.kind != "f":
         return np.ones(len(column), bool)
-    return per_row(lambda rows: np.abs(rows) <= np.finfo(np.float32).max, column)
+    with np.errstate(over="ignore"):
+        return per_row(lambda rows: np.isfinite(rows.astype(np.float32, copy=False)), column)

@@ -89,7 +89,7 @@ class Table:
                     raise SufficeError(
                         f"{name}/{key} is one value. It needs a row for each step.".lstrip("/")
                     )
-                part = part[()].reshape(1)
+                part = np.reshape(part[()], 1)
             if encoding := frames.encoding(part):
                 part = frames.decoded(key, part)
                 self.lossy |= encoding == "JPEG" and key in self.roles["observations"]

@@ -68,6 +68,8 @@ def _in_bands(column: Lazy, chunk_rows: int, band: Callable[[int, int], np.ndarr
         return Lazy((stop - start, *column.shape[1:]), column.dtype, lambda rows: band(start, stop)[rows])
 
     bands = joined([part(start) for start in range(0, len(column), size)])
-    return Lazy(
-        column.shape, column.dtype, lambda index: (bands if isinstance(index, slice) else column)[index]
-    )
+
+    def read(index: Any) -> np.ndarray:
+        return (bands if isinstance(index, slice) and index != slice(None) else column)[index]
+
+    return Lazy(column.shape, column.dtype, read)
