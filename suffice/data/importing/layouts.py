@@ -2,11 +2,13 @@
 
 import re
 from collections import defaultdict
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from suffice.data import keys
-from suffice.data.columns import Column, Lazy, held, per_row, side_by_side, taken, width
+from suffice.data.columns import Column, Lazy, held, joined, per_row, side_by_side, taken, width
 from suffice.data.importing.table import Table, readable
 from suffice.data.reading import Reading, option
 from suffice.data.sources.base import DEEPEST, Arrays, Source, Unreadable
@@ -41,7 +43,7 @@ def _filled(table: Table) -> Table:
     kept = np.arange(rows[-1] + 1)
     arrays = {
         key: own if isinstance(own, Unreadable) or own.shape[:1] != (table.steps,) else taken(own, kept)
-        for key, own in table.blocks[""].items()
+        for key, own in table.groups[""].items()
     }
     note = f"The last {table.steps - len(kept):,} rows are all zeros, and were left out as unfilled."
     return Table(table.source, table.reading, {"": arrays}, table.roles, "everything", [note])
@@ -104,25 +106,25 @@ def _unpadded(source: Source, reading: Reading, arrays: Arrays, roles: keys.Role
         key: held(own) if key in needed and isinstance(own, Lazy) else own for key, own in arrays.items()
     }
 
-    def cut(key: str, block: int, length: int) -> Column | Unreadable:
+    def cut(key: str, lengths: np.ndarray) -> Column | Unreadable:
         array = arrays[key]
         if isinstance(array, Unreadable):
             return array
         if array.shape in ((count,), (count, 1)) and steps > 1:
-            return taken(array, np.array([block]))
+            return array
         for surplus in (0, 1):
             if array.shape[:2] == ((steps + surplus, count) if time_first else (count, steps + surplus)):
-                return _stretch(array, block, length + surplus, time_first)
+                return _end_to_end(array, lengths + surplus, time_first)
         return Unreadable(
             f"is {list(array.shape)}, whose lengths do not fit actions of {list(shape)}. "
             f"If time is the first axis, give {option('first_axis=time')}"
         )
 
     def table(lengths: np.ndarray, streams: bool) -> Table:
-        blocks = {
-            str(at): {key: cut(key, at, own) for key in arrays} for at, own in enumerate(lengths.tolist())
-        }
-        return Table(source, reading, blocks, dict(roles), "stream" if streams else "episode")
+        groups = {"": {key: cut(key, lengths) for key in arrays}}
+        return Table(
+            source, reading, groups, dict(roles), "stream" if streams else "episode", lengths=lengths
+        )
 
     whole = table(np.full(count, steps), True)
     lengths = _stated_lengths(whole, count, steps)
@@ -178,11 +180,21 @@ def _evident_lengths(whole: Table, count: int, steps: int) -> np.ndarray:
     return lengths
 
 
-def _stretch(array: Column, block: int, count: int, time_first: bool) -> Lazy:
-    """The first rows of one episode or world in an array of several."""
+def _end_to_end(array: Column, counts: np.ndarray, time_first: bool) -> Lazy:
+    """The first rows of each episode or world in an array of several."""
+    starts, shape = np.cumsum(counts) - counts, array.shape[2:]
 
-    def rows(index: slice) -> np.ndarray:
-        own = slice(*index.indices(count))
-        return array[own, block] if time_first else array[block, own]
+    def pick(block: Any, time: Any) -> np.ndarray:
+        return array[time, block] if time_first else array[block, time]
 
-    return Lazy((count, *array.shape[2:]), array.dtype, rows)
+    def gathered(index: slice) -> np.ndarray:
+        rows = np.arange(*index.indices(counts.sum()))
+        blocks = starts.searchsorted(rows, "right") - 1
+        return pick(blocks, rows - starts[blocks])
+
+    if isinstance(array, np.ndarray):
+        return Lazy((int(counts.sum()), *shape), array.dtype, gathered)
+    # A file can only be read in slices.
+    return joined(
+        [Lazy((own, *shape), array.dtype, partial(pick, at)) for at, own in enumerate(counts.tolist())]
+    )

@@ -22,20 +22,23 @@ class Table:
 
     source: Source
     reading: Reading
-    blocks: dict[str, Arrays]
+    groups: dict[str, Arrays]
     roles: keys.Roles
     holds: Literal["everything", "episode", "stream"]
     """What a block is. A stream is one world's steps, across its resets."""
     notes: list[str] = field(default_factory=list)
     """What the import decided or left out, for the summary."""
+    lengths: np.ndarray | None = None
+    """The steps in each block of a padded layout, whose arrays come already joined, as one group."""
     order: np.ndarray | None = None
     """The source's row for each row, if they had to be sorted."""
     lossy: bool = False
     _columns: dict[str, Column] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.keys = list(dict.fromkeys(key for block in self.blocks.values() for key in block))
-        self.sizes = np.array([len(part) for part in self._parts(self.roles["actions"][0])])
+        self.keys = list(dict.fromkeys(key for group in self.groups.values() for key in group))
+        counts = [len(part) for part in self._parts(self.roles["actions"][0])]
+        self.sizes = np.array(counts) if self.lengths is None else self.lengths
         self.steps = int(self.sizes.sum())
         if not self.steps:
             raise SufficeError(
@@ -47,7 +50,8 @@ class Table:
     def column(self, key: str) -> Column:
         if key not in self._columns:
             parts = self._parts(key)
-            self._require_even(key, parts)
+            if len(parts) > 1:
+                self._require_even(key, parts)
             column = parts[0] if len(parts) == 1 else joined([part for part in parts if len(part)] or parts)
             in_memory = sum(own.nbytes for own in self._columns.values() if isinstance(own, np.ndarray))
             self._columns[key] = held(column) if in_memory < _BYTES_HELD else column
@@ -82,8 +86,8 @@ class Table:
 
     def _parts(self, key: str) -> list[Column]:
         parts = []
-        for name, block in self.blocks.items():
-            part = readable(f"{name}/{key}".lstrip("/"), block.get(key))
+        for name, group in self.groups.items():
+            part = readable(f"{name}/{key}".lstrip("/"), group.get(key))
             if not part.shape:
                 if key in self.roles["actions"] + self.roles["observations"]:
                     raise SufficeError(
@@ -117,13 +121,13 @@ class Table:
         counts = np.array([len(part) for part in parts])
         filled = [part for part in parts if len(part)]
         surplus = counts - self.sizes
-        for name, part, size, own in zip(self.blocks, parts, self.sizes, surplus, strict=True):
+        for name, part, size, own in zip(self.groups, parts, self.sizes, surplus, strict=True):
             if len(part) and part.shape[1:] != filled[0].shape[1:]:
                 raise SufficeError(
                     f"{key} changes shape from {list(filled[0].shape[1:])} to {list(part.shape[1:])} in "
                     f"episode {name}. Give it one shape throughout."
                 )
-            if len(parts) > 1 and (own != surplus[0] or own not in (0, 1)) and counts.max() > 1:
+            if (own != surplus[0] or own not in (0, 1)) and counts.max() > 1:
                 raise SufficeError(
                     f"The lengths differ in episode {name}: {key} has {len(part):,} rows for {size:,} "
                     "actions. Save as many rows as actions in every episode, or one more in every episode."
