@@ -17,7 +17,7 @@ from suffice.analysis.decoders import KINDS, commonest_share, score, score_name
 from suffice.analysis.reported import Reported
 from suffice.analysis.verdicts import Verdict, judge, skill
 from suffice.data.episodes import A_DATASET, Episodes
-from suffice.data.summary import inspect
+from suffice.data.summary import coverage
 from suffice.encoders.base import Encoder
 from suffice.encoders.neural import NeuralEncoder
 from suffice.encoders.read_outs import ReadOut, Smoothed
@@ -108,6 +108,7 @@ def probe(
     *,
     seed: int = 0,
     reference: Encoder | bool = True,
+    labels: bool = True,
     audit: Parts = True,
     env: AWorld | None = None,
     critic: Policy | None = None,
@@ -117,14 +118,14 @@ def probe(
 
     `encoder` may be an array of features with one row for each observation. A label that reads poorly is
     judged against the supervised reference, which is trained here unless `reference` is that encoder
-    already, or False.
+    already, or False. With `labels` False, only the audit runs.
 
     `audit` is True, False or some of "values", "transitions", "aliasing", "curve", "shuffled" and "visited".
     `env` is the data's world, by default the one it was collected from. `critic` is the policy of an agent on
     the true state, which is trained here if Q* needs it. `policy` visits the states; by default Q* does.
     """
     expect(data, Episodes, A_DATASET)
-    parts, labels = parts_of(audit), data.spec.labels
+    parts = parts_of(audit)
     if not has_evidence(data.spec, parts):
         data.spec.require_labels("Probing")
     if isinstance(reference, Encoder) and reference.name != "supervised":
@@ -142,27 +143,29 @@ def probe(
     else:
         subject = Subject(None, _checked(encoder, data), data, seed)
 
-    probes = _label_probes(subject, reference) if labels else Probes((), (), {})
+    probes = _label_probes(subject, reference) if labels and data.spec.labels else Probes((), (), {})
     found = audited(subject, parts, world, judge_of_values, policy)
     columns: dict[str, Any] = {
         "env": data.origin.get("name", ""),
         "representation": subject.name,
         "seed": int(seed),
     }
+    if not (probes.rows or found.rows):
+        raise SufficeError(" ".join(["Nothing is left to probe.", *found.skipped]))
     rows = tuple(replace(row, **columns) for row in (*probes.rows, *found.rows))
     return replace(probes, rows=rows, aliased=tuple(found.aliased), notes=tuple(found.skipped))
 
 
 def _label_probes(subject: Subject, reference: Encoder | bool) -> Probes:
     data, seed = subject.data, subject.seed
-    labels, test, coverage = data.spec.labels, data.rows_in("test"), inspect(data).coverage
+    labels, test, covered = data.spec.labels, data.rows_in("test"), coverage(data)
 
     def rescored(prefix: str, other: Subject) -> list[Row]:
         return other.decoders.scores(prefix, other.features, data, test)
 
     linear, readings = subject.decoders.pairs(subject.features, data, test)
     rows = [row for label in labels for row in _rows(label, linear[label.name], readings[label.name])]
-    rows += [measured("coverage", coverage[label.name].covered, target=label.name) for label in labels]
+    rows += [measured("coverage", covered[label.name].covered, target=label.name) for label in labels]
     rows += rescored("mean", subject.mean) if subject.mean else []
     if reference is True and Verdict.INCONCLUSIVE in Probes(tuple(rows), labels, readings).verdicts.values():
         reference = train("supervised", data, seed=seed, **_budget(subject.encoder))

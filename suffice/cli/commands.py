@@ -116,6 +116,7 @@ def probe(
     features: Annotated[Path | None, typer.Option(help="A .npy with a row for each observation.")] = None,
     read_out: ReadOut = None,
     reference: Annotated[Path | None, typer.Option(help="A supervised encoder; else one is trained.")] = None,
+    labels: Annotated[bool, typer.Option(help="Probe the labels; without, only the audit runs.")] = True,
     audit: Annotated[
         str, typer.Option(help="all, none, or some of values,transitions,aliasing,curve,shuffled,visited.")
     ] = "all",
@@ -148,7 +149,14 @@ def probe(
     parts: Any = {"all": True, "none": False}.get(audit, audit)
     deliver(
         lambda: suffice.probe(
-            subject, suffice.load(data), seed=seed, reference=ceiling, audit=parts, env=env, **agents
+            subject,
+            suffice.load(data),
+            seed=seed,
+            reference=ceiling,
+            labels=labels,
+            audit=parts,
+            env=env,
+            **agents,
         ),
         "report",
         out,

@@ -11,7 +11,6 @@ from numpy.lib import format as npy
 
 from suffice import storage
 from suffice.data.episodes import ARRAYS, Episodes
-from suffice.errors import SufficeError
 from suffice.spaces import Spec
 
 
@@ -48,15 +47,6 @@ def load(path: str | os.PathLike[str]) -> Episodes:
     with storage.reading(folder, "dataset") as manifest:
         arrays = {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in ARRAYS}
         return Episodes(Spec(**manifest["spec"]), **arrays, origin=manifest["origin"])
-
-
-def load_features(path: Path) -> np.ndarray:
-    try:
-        return npy.open_memmap(path, mode="r")
-    except (OSError, ValueError) as error:
-        raise SufficeError(
-            f"Cannot read features from {path} ({error}). Save them with numpy.save."
-        ) from None
 
 
 def _append(file: BinaryIO, rows: np.ndarray, count: int) -> int:

@@ -18,7 +18,7 @@ from suffice.analysis.probing import probe
 from suffice.data.collection import collect
 from suffice.data.episodes import Episodes
 from suffice.data.stored import load
-from suffice.data.summary import inspect
+from suffice.data.summary import coverage
 from suffice.encoders.base import Encoder
 from suffice.encoders.read_outs import DEFAULT, Smoothed, source_of
 from suffice.encoders.stored import load_encoder
@@ -135,13 +135,13 @@ class _Work:
             encoder, data, seed=seed, reference=False, audit=parts, env=self.env, critic=critic, policy=policy
         )
         self.rows += probes.rows
-        coverage = inspect(data).coverage
+        covered = coverage(data)
         for index, label in enumerate(data.spec.labels):
             pair = probes.decoded[label.name]
             self.exhibits[f"decoded {index}"] = pair[:, :: pair.shape[1] // _POINTS + 1].astype(np.float32)
             self.notes["labels"][label.name] = {
                 "label": label.model_dump(),
-                "coverage": asdict(coverage[label.name]),
+                "coverage": asdict(covered[label.name]),
             }
         for index, aliased in enumerate(probes.aliased):
             self.exhibits[f"aliased {index}"] = aliased.observations

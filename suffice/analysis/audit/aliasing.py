@@ -71,7 +71,9 @@ def aliasing(subject: Subject, q: np.ndarray | None) -> tuple[list[Row], list[Al
         for _ in range(_EXAMPLES):
             both = list(np.unravel_index(candidates.argmin(), candidates.shape))
             if np.isfinite(candidates[*both]):
-                pairs.append(_pair(subject, q, target, float(distances[*both]) / usual, pool[both], episode[both]))
+                pairs.append(
+                    _pair(subject, q, target, float(distances[*both]) / usual, pool[both], episode[both])
+                )
             used = np.isin(episode, episode[both])
             candidates[used[anchors]] = candidates[:, used] = np.inf
     return rows, pairs

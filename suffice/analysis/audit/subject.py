@@ -36,6 +36,13 @@ class Subject:
         quiet = self.encoder.mean() if isinstance(self.encoder, Encoder) else None
         return Subject.of(quiet, self.data, self.seed) if quiet else None
 
+    def drawn(self, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """z with fresh noise, borrowed from other rows, so that a long fit cannot learn the noise by heart."""
+        if self.mean is None:
+            return self.features[rows]
+        others = random.integers(len(self.features), size=len(rows))
+        return self.mean.features[rows] + self.features[others] - self.mean.features[others]
+
     @cached_property
     def whitening(self) -> Whitening:
         return Whitening.of(self.features, self.data.rows_in("train"))

@@ -12,17 +12,19 @@ from jax import Array
 from suffice import seeds
 from suffice.analysis.audit.subject import Subject
 from suffice.analysis.decoders import HIDDEN, commonest_share, r_squared
-from suffice.analysis.heads import Whitening, fit_heads
+from suffice.analysis.heads import Whitening, fit_heads, whole_chunks
 from suffice.data.episodes import SPLITS
 from suffice.encoders.networks import MLP
-from suffice.fitting import Metrics, masked_mean
-from suffice.objectives.estimators import action_surprise, info_nce
+from suffice.fitting import Metrics
+from suffice.objectives.estimators import action_surprise, closeness, info_nce
 from suffice.policy import action_features
 from suffice.results import Row, measured
 from suffice.spaces import Actions, Discrete
 
-_STEPS, _BATCH, _WIDTH, _RANK = 1500, 128, 128, 32
-_NEGATIVES, _MOST_SCORED = 4096, 4 * 4096
+_STEPS, _BATCH, _LEARNING_RATE, _WIDTH, _RANK = 3000, 256, 1.5e-2, 128, 64
+_NEGATIVES, _MOST_SCORED = 4096, 16_384
+_SMALL = nn.initializers.normal(0.02)
+_CONTRASTED = ("forward", "state")
 
 
 class _Batch(NamedTuple):
@@ -30,101 +32,139 @@ class _Batch(NamedTuple):
     action: Any
     reward: Any
     later: Any
-    real: Any
 
 
-class _Critic(nn.Module):
-    """[batch, batch]: the scores of each source with each outcome."""
+class _Critics(nn.Module):
+    """Predictions of the next z's embedding, with the action and without, and of the action between."""
 
-    @nn.compact
-    def __call__(self, sources: Array, outcomes: Array) -> Array:
-        return MLP((_WIDTH,), _RANK)(sources) @ MLP((_WIDTH,), _RANK)(outcomes).T
+    actions: Actions
+
+    def setup(self) -> None:
+        self.trunk, self.outcome, self.blind = (
+            MLP((_WIDTH,), _WIDTH),
+            nn.Dense(_RANK, kernel_init=_SMALL),
+            nn.Dense(_RANK, kernel_init=_SMALL),
+        )
+        self.norm = nn.LayerNorm()
+        self.informed, self.inverse = MLP((2 * _WIDTH,), _RANK), MLP((_WIDTH,), self.actions.parameters)
+
+    def embedded(self, z: Array) -> Array:
+        return self.outcome(self._hidden(z))
+
+    def _hidden(self, z: Array) -> Array:
+        """Without the norm, early large scores can kill every unit, and z would seem to hold nothing."""
+        return nn.relu(self.norm(self.trunk(z)))
+
+    def __call__(self, now: Array, action: Array, later: Array) -> dict[str, Array]:
+        before, after = jnp.split(self._hidden(jnp.concatenate([now, later])), 2)
+        blind = self.blind(before)
+        return {
+            "outcome": self.outcome(after),
+            "state": blind,
+            "forward": blind + self.informed(jnp.concatenate([before, 4 * action], -1)),
+            "inverse": self.inverse(jnp.concatenate([before, after - before, later - now], -1)),
+        }
 
 
 class _Heads(nn.Module):
     actions: Actions
 
     def setup(self) -> None:
-        self.forward, self.state = _Critic(), _Critic()
-        self.inverse = MLP((_WIDTH, HIDDEN[1]), self.actions.parameters)
+        self.critics = _Critics(self.actions)
         self.policy, self.reward = MLP(HIDDEN[:1], self.actions.parameters), MLP(HIDDEN, 1)
 
     def __call__(self, whitening: Whitening, batch: _Batch) -> Metrics:
-        return self.examine(whitening, batch)[0]
+        own, real = self._outputs(whitening, batch), jnp.ones(len(batch.now), bool)
+        contrasts = [info_nce(closeness(own[name], own["outcome"]), real)[0] for name in _CONTRASTED]
+        return {
+            "critics": sum(contrasts) + own["inverse surprise"].mean(),
+            "policy": own["policy surprise"].mean(),
+            "reward": ((own["reward"] - batch.reward) ** 2).mean(),
+        }
 
-    def examine(self, whitening: Whitening, batch: _Batch) -> tuple[Metrics, dict[str, Array]]:
-        """Each head's loss, and the readings of those that have any."""
-        now, later, real = whitening(batch.now), whitening(batch.later), batch.real
-        action = action_features(self.actions, batch.action)
-        readings = {
-            "inverse": self.inverse(jnp.concatenate([now, later - now], -1)),
-            "policy": self.policy(now),
-            "reward": self.reward(jnp.concatenate([now, action, later], -1))[:, 0],
+    def examine(self, whitening: Whitening, batch: _Batch, negatives: Array) -> dict[str, Array]:
+        """Figures for each transition. InfoNCE contrasts each outcome with all of the negatives."""
+        own, others = self._outputs(whitening, batch), self.critics.embedded(whitening(negatives))
+        for name in _CONTRASTED:
+            true = jax.vmap(closeness)(own[name][:, None], own["outcome"][:, None])[:, 0]
+            scores = jnp.concatenate([true, closeness(own[name], others)], 1)
+            own[name] = nn.log_softmax(scores)[:, 0] + math.log(scores.shape[1])
+        return own
+
+    def _outputs(self, whitening: Whitening, batch: _Batch) -> dict[str, Array]:
+        now, action, later = (
+            whitening(batch.now),
+            action_features(self.actions, batch.action),
+            whitening(batch.later),
+        )
+        own = self.critics(now, action, later) | {"action": action, "policy": self.policy(now)}
+        own["reward"] = self.reward(jnp.concatenate([now, action, later], -1))[:, 0]
+        return own | {
+            f"{name} surprise": action_surprise(self.actions, own[name], action)
+            for name in ("inverse", "policy")
         }
-        losses = {
-            "forward": info_nce(self.forward(jnp.concatenate([now, action], -1), later), real)[0],
-            "state": info_nce(self.state(now, later), real)[0],
-            "reward": masked_mean((readings["reward"] - batch.reward) ** 2, real),
-        }
-        for name in ("inverse", "policy"):
-            losses[name] = masked_mean(action_surprise(self.actions, readings[name], action), real)
-        return losses, readings | {"action": action}
 
 
 def transition_rows(subject: Subject) -> list[Row]:
-    data, features, sources = subject.data, subject.features, subject.sources
+    data, actions, sources = subject.data, subject.data.spec.actions, subject.sources
     train, validation, test = map(subject.steps_in, SPLITS)
     rewards = (data.rewards - data.rewards[train].mean()) / (data.rewards[train].std() or 1)
+    random = seeds.generator(subject.seed, "transitions")
 
-    def batch_of(steps: np.ndarray, real: int | None = None) -> _Batch:
-        rows, is_real = sources[steps], np.arange(len(steps)) < (real or len(steps))
-        return _Batch(features[rows], data.actions[steps], rewards[steps], features[rows + 1], is_real)
+    def batch_of(steps: np.ndarray) -> _Batch:
+        now, later = (subject.drawn(sources[steps] + lag, random) for lag in (0, 1))
+        return _Batch(now, data.actions[steps], rewards[steps], later)
 
-    actions = data.spec.actions
     fitted = fit_heads(
         _Heads(actions),
-        subject.whitening,
+        _hushed(subject),
         batch_of,
         train,
         validation,
         subject.seed,
         steps=_STEPS,
         batch=_BATCH,
+        learning_rate=_LEARNING_RATE,
     )
-    # Far more negatives than in training, since InfoNCE falls short well before it nears ln(batch).
-    test = seeds.generator(subject.seed, "negatives").permutation(test)[:_MOST_SCORED]
-    groups = np.array_split(test, -(-len(test) // _NEGATIVES))
-    losses, readings = zip(
-        *jax.device_get(
-            [fitted.apply("examine", batch_of(np.resize(own, _NEGATIVES), len(own))) for own in groups]
-        ),
-        strict=True,
+    # InfoNCE falls short well before it nears its ceiling, so it is scored on far more negatives than it
+    # trained with. They come from every episode, since the few test episodes can miss much of the marginal.
+    test, count = random.permutation(test)[:_MOST_SCORED], min(_NEGATIVES, data.steps)
+    parts = jax.device_get(
+        [
+            fitted.apply(
+                "examine", batch_of(steps), subject.features[random.choice(sources, count, replace=False) + 1]
+            )
+            for steps in whole_chunks(test)
+        ]
     )
-    loss = {name: float(np.mean([own[name] for own in losses])) for name in losses[0]}
-    read = {
-        name: np.concatenate([own[name][: len(group)] for own, group in zip(readings, groups, strict=True)])
-        for name in readings[0]
-    }
-    ceiling = float(np.mean([math.log(len(own)) for own in groups]))
+    own = {name: np.concatenate([part[name] for part in parts])[: len(test)] for name in parts[0]}
     information = [
-        *(("bound", name, ceiling - loss[name]) for name in ("forward", "state")),
-        *(("ceiling", name, ceiling) for name in ("forward", "state")),
-        ("estimate", "inverse", loss["policy"] - loss["inverse"]),
+        *(("bound", name, own[name].mean()) for name in _CONTRASTED),
+        *(("ceiling", name, math.log(count + 1)) for name in _CONTRASTED),
+        ("estimate", "inverse", (own["policy surprise"] - own["inverse surprise"]).mean()),
         *([("ceiling", "inverse", math.log(actions.count))] if isinstance(actions, Discrete) else []),
     ]
     rows = [measured(f"frozen_{kind}", value, target=name, unit="nats") for kind, name, value in information]
-    rows.append(measured("reward_r2", r_squared(rewards[test], read["reward"])))
-    for name, target in (("policy", "z"), ("inverse", "z, z'")):
-        if isinstance(actions, Discrete):
-            rows.append(
-                measured(
-                    "action_accuracy", (read[name].argmax(1) == data.actions[test]).mean(), target=target
-                )
-            )
-        else:
-            rows.append(
-                measured("action_r2", r_squared(read["action"], read[name][:, : actions.size]), target=target)
-            )
+    rows.append(measured("reward_r2", r_squared(rewards[test], own["reward"])))
+    readings, taken = {"z": own["policy"], "z, z'": own["inverse"]}, data.actions[test]
     if isinstance(actions, Discrete):
-        rows.append(measured("action_accuracy", commonest_share(data.actions[test]), target="chance"))
-    return rows
+        scores = {name: (read.argmax(1) == taken).mean() for name, read in readings.items()}
+        metric, scores = "action_accuracy", scores | {"chance": commonest_share(taken)}
+    else:
+        metric, scores = (
+            "action_r2",
+            {name: r_squared(own["action"], read[:, : actions.size]) for name, read in readings.items()},
+        )
+    return rows + [measured(metric, value, target=name) for name, value in scores.items()]
+
+
+def _hushed(subject: Subject) -> Whitening:
+    """Whitening that turns down the directions in which a noisy z is mostly noise. It loses nothing."""
+    whitening = subject.whitening
+    if subject.mean is None or whitening.matrix is None:
+        return whitening
+    means = np.asarray(whitening(jnp.asarray(subject.mean.features[:: len(subject.features) // 10_000 + 1])))
+    signal, axes = np.linalg.eigh(means.T @ means / len(means))
+    gains = np.sqrt(signal.clip(1e-2, 1))
+    reach = np.maximum(-whitening.low, whitening.high).max() * np.ones_like(gains)
+    return whitening.replace(matrix=whitening.matrix @ (axes * gains), low=-reach, high=reach)

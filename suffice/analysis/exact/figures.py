@@ -23,10 +23,16 @@ def landscapes(gallery: Gallery) -> Figure:
     for index, plate in enumerate(plates, 1):
         axes = figure.add_subplot(rows, columns, index)
         kept, value, insufficient, top = np.transpose(plate.points)
+        few = len(kept) < 300
         axes.axhline(value.max(), color=FAINT, linewidth=0.8, zorder=0)
         for kind, is_top, label, style in (
-            (1, 0, "Q*-insufficient", {"s": 9, "color": _BAD, "alpha": 0.35, "linewidths": 0}),
-            (0, 0, "Q*-sufficient", {"s": 16, "color": _GOOD, "linewidths": 0}),
+            (
+                1,
+                0,
+                "Q*-insufficient",
+                {"s": 22 if few else 7, "color": _BAD, "alpha": 0.6 if few else 0.3, "linewidths": 0},
+            ),
+            (0, 0, "Q*-sufficient", {"s": 28, "color": _GOOD, "linewidths": 0}),
             (
                 0,
                 1,
