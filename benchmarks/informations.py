@@ -31,7 +31,7 @@ def errors(seed):
     random = np.random.default_rng(seed)
     tangle = MDP(random.multinomial(3, np.full(64, 1 / 64), (64, 4)) / 3, random.random(64), name="random")
     for world in (Light(), Ring(states=64), Gridworld(width=4, height=4, colours=4), tangle):
-        mdp, data = as_mdp(world), suffice.collect(world, 50_000, seed=seed)
+        mdp, data = as_mdp(world), suffice.collect(world, 200_000, seed=seed)
         states = np.ravel_multi_index(data.labels.T.astype(int), tuple(mdp.factors.values()))
         blocks = random.integers(mdp.states // 2, size=mdp.states)
         cases = {
@@ -55,5 +55,5 @@ def errors(seed):
 
 
 if __name__ == "__main__":
-    every = np.abs([error for seed in sys.argv[1:] or "01" for error in errors(int(seed))])
+    every = np.abs([error for seed in sys.argv[1:] or "12" for error in errors(int(seed))])
     print(f"{len(every)} figures: median error {np.median(every):.3f} nat, largest {every.max():.3f}")

@@ -53,11 +53,8 @@ if __name__ == "__main__":
     for returns in (first, second):
         good, bad = loss[returns >= 0.7, None], loss[returns <= 0.1]
         area = (good < bad).mean() + (good == bad).mean() / 2
-        print(
-            f"{len(good)} good, {len(bad)} bad: AUC {area:.3f}, rank correlation {spearmanr(-loss, returns)[0]:.2f}"
-        )
+        ranks = spearmanr(-loss, returns)[0]
+        print(f"{len(good)} good, {len(bad)} bad: AUC {area:.3f}, rank correlation {ranks:.2f}")
     print(f"SAC from seed to seed: rank correlation {spearmanr(first, second)[0]:.2f}")
     print(f"Median seconds: probe {np.median(probe_times):.1f}, SAC {np.median(sac_times):.1f}")
-    print(
-        f"In all, with compilation: probes {probe_times.sum():.0f}, the critic {critic_time:.0f}, SAC {sac_times.sum():.0f}"
-    )
+    print(f"In all: probes {probe_times.sum():.0f}, the critic {critic_time:.0f}, SAC {sac_times.sum():.0f}")

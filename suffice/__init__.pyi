@@ -2,6 +2,7 @@ from . import analysis as analysis
 from . import data as data
 from . import encoders as encoders
 from . import envs as envs
+from . import gym as gym
 from . import objectives as objectives
 from . import rl as rl
 from . import spaces as spaces
@@ -11,6 +12,7 @@ from .analysis.exact.sufficiency import sufficiency as sufficiency
 from .analysis.exact.survey import exact as exact
 from .analysis.probing import probe as probe
 from .data.collection import collect as collect
+from .data.features import export as export
 from .data.loading import load as load
 from .data.summary import inspect as inspect
 from .encoders.offline import encode as encode

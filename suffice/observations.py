@@ -132,6 +132,13 @@ class Conversion:
         return np.concatenate(parts, -1)
 
 
+def shown(space: Observations, observations: np.ndarray) -> np.ndarray:
+    """A batch as a person would look at it: the image alone, where there is one among other numbers."""
+    if space.image is None:
+        return observations
+    return np.rint(255 * observations[:, : math.prod(space.image)]).astype(np.uint8).reshape(-1, *space.image)
+
+
 def _position(name: str) -> list[tuple[int, str]]:
     return [(int(part) if part.isdecimal() else -1, part) for part in name.split("/")]
 

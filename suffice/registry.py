@@ -1,7 +1,8 @@
-"""Names for worlds, networks, objectives and agents. Entries are strings, so listing imports nothing."""
+"""Names for worlds, objectives, agents and other parts. Entries are strings, so listing imports nothing."""
 
 import importlib
 import importlib.util
+import inspect
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -30,6 +31,8 @@ _entries: dict[str, dict[str, str | Callable[..., Any]]] = {
         "ring": "suffice.envs.small_worlds:Ring",
         "periodic": "suffice.envs.small_worlds:Periodic",
         "gridworld": "suffice.envs.small_worlds:Gridworld",
+        "gymnasium": "suffice.envs.outside.gymnasium:Gymnasium",
+        "ple": "suffice.envs.outside.ple:ple",
     },
     "network": {
         "patches": "suffice.encoders.networks:Patches",
@@ -41,6 +44,13 @@ _entries: dict[str, dict[str, str | Callable[..., Any]]] = {
         "forward": "suffice.objectives.forward:Forward",
         "inverse": "suffice.objectives.inverse:Inverse",
         "state": "suffice.objectives.state:State",
+        "multi-step-inverse": "suffice.objectives.multi_step_inverse:MultiStepInverse",
+        "self-prediction": "suffice.objectives.self_prediction:SelfPrediction",
+        "reward": "suffice.objectives.reward:Reward",
+        "curl": "suffice.objectives.curl:Curl",
+        "vae": "suffice.objectives.vae:VAE",
+        "acdf": "suffice.objectives.sums:acdf",
+        "markov": "suffice.objectives.sums:markov",
         "filter": "suffice.objectives.elbo:Filter",
         "smoother": "suffice.objectives.elbo:Smoother",
     },
@@ -48,9 +58,11 @@ _entries: dict[str, dict[str, str | Callable[..., Any]]] = {
         name: f"suffice.analysis.exact.objectives:{name.replace('-', '_')}"
         for name in ("forward", "state", "inverse", "multi-step-inverse", "reward", "kept")
     },
+    "encoder": {},
     "agent": {"sac": "suffice.rl.sac:SAC"},
 }
 KINDS = tuple(_entries)
+BUILT_IN_WORLDS = tuple(name for name in _entries["env"] if name not in ("gymnasium", "ple"))
 REFERENCES = ("truth", "supervised", "random", "raw")
 
 
@@ -85,7 +97,14 @@ def build(kind: str, given: Any) -> Any:
         raise SufficeError(f"{given.__name__} is a class. Call it to make one: {given.__name__}().")
     else:
         return given
-    return factory(kind, name)(**settings)
+    maker = factory(kind, name)
+    known = inspect.signature(maker).parameters
+    if all(own.kind != own.VAR_KEYWORD for own in known.values()) and not (
+        isinstance(maker, type) and issubclass(maker, Settings)
+    ):
+        for key in settings.keys() - known.keys():
+            raise unknown(f"{name} setting", key, known)
+    return maker(**settings)
 
 
 def factory(kind: str, name: str) -> Callable[..., Any]:
@@ -111,24 +130,20 @@ def spelled(part: object) -> str:
     if own := getattr(part, "spelling", ""):
         return str(own)
     settings = part.model_dump(exclude_defaults=True) if isinstance(part, Settings) else {}
+    return call(name_of(part), settings)
+
+
+def call(name: str, settings: Mapping[str, Any]) -> str:
     changed = ", ".join(f"{key}={value}" for key, value in settings.items())
-    return name_of(part) + (f"({changed})" if changed else "")
+    return name + (f"({changed})" if changed else "")
 
 
 def describe(part: object) -> dict[str, Any]:
-    """The table that `build` turns back into this part, defaults included."""
+    """The table that `build` turns back into this part, defaults included. Or its own `description`."""
+    if own := getattr(part, "description", None):
+        return dict(own)
     settings = part.model_dump(mode="json") if isinstance(part, Settings) else {}
     return {"name": name_of(part), **settings}
-
-
-def describe_for_loading(kind: str, part: object) -> dict[str, Any]:
-    """As `describe`, but refuses a part that could not be built again. Loading never imports by address."""
-    if name_of(part) not in names(kind):
-        raise SufficeError(
-            f"The {kind} {name_of(part)} has no name, so it could not be loaded again. "
-            f'Decorate its class with @suffice.register("{kind}", "a-name").'
-        )
-    return describe(part)
 
 
 def named(kind: str) -> BeforeValidator:

@@ -8,6 +8,9 @@ from pydantic import PositiveInt, field_validator
 from suffice.errors import SufficeError
 from suffice.settings import Settings
 
+OPEN_ENDED = 2**15 + 1
+"""The horizon of an outside world that declares no time limit."""
+
 
 class Observations(Settings):
     """Images are uint8 [height, width, channels]; everything else is float32."""
@@ -20,6 +23,10 @@ class Observations(Settings):
     @property
     def is_image(self) -> bool:
         return self.dtype == "uint8" and len(self.shape) == 3
+
+    @property
+    def has_pixels(self) -> bool:
+        return self.is_image or self.image is not None
 
     @property
     def size(self) -> int:
@@ -37,7 +44,9 @@ class Observations(Settings):
             )
 
     def __str__(self) -> str:
-        return f"{self.dtype} {list(self.shape)}"
+        return f"{self.dtype} {list(self.shape)}" + (
+            f" led by an image {list(self.image)}" if self.image else ""
+        )
 
 
 class Discrete(Settings):
@@ -117,7 +126,8 @@ class Spec(Settings):
         if given.actions != self.actions:
             raise SufficeError(
                 f"The {reader} is made for {self.actions}, but here there are {given.actions}. "
-                "Use the kind of world or data that it was made for."
+                "Use the kind of world or data that it was made for. Imported data takes its actions' space "
+                "from action_count or action_bounds."
             )
 
     def require_labels(self, purpose: str) -> None:

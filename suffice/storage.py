@@ -78,10 +78,17 @@ def new_folder(path: Path, kind: str, force: bool = False) -> Iterator[Path]:
         draft.rename(path)
 
 
-def write_text(path: Path, text: str) -> None:
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Yield a hidden path to write, which replaces `path` only if the block finishes."""
     with _scratch(path.parent) as scratch:
-        (scratch / "new").write_text(text, encoding="utf-8", newline="")
+        yield scratch / "new"
         (scratch / "new").replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with new_file(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
 
 
 def library_versions() -> dict[str, str]:

@@ -6,7 +6,19 @@ import pytest
 # Set before JAX loads, and inherited by the commands and workers that tests start.
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 os.environ["SDL_VIDEODRIVER"] = "dummy"
+# Many tests, and the workers that they start, compile the same code.
+os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(__file__).parents[1] / ".jax_cache")
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 os.environ["PJRT_NPROC"] = os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_registry():
+    from suffice import registry
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(registry, "_entries", {kind: dict(own) for kind, own in registry._entries.items()})
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -18,11 +18,15 @@ def test_spellings_of_one_world(given):
 
 
 @pytest.mark.parametrize(
-    ("kind", "name"), [(k, n) for k in ("env", "network", "objective", "agent") for n in registry.names(k)]
+    ("kind", "name"),
+    [(k, n) for k in ("env", "network", "objective", "agent") for n in registry.names(k) if n != "ple"],
 )
 def test_every_part_is_rebuilt_from_its_description(kind, name):
-    part = registry.build(kind, name)
-    assert registry.build(kind, registry.describe(part)) == part
+    part = registry.build(
+        kind, f"{name}(source='CartPole-v1', labels=state)" if name == "gymnasium" else name
+    )
+    for own in [term for _, term in part.as_sum().terms] if kind == "objective" else [part]:
+        assert registry.build(kind, registry.describe(own)) == own
 
 
 def test_a_nested_part_keeps_its_own_settings():

@@ -14,7 +14,7 @@ SHORTFALL = 0.2
 """A return falls short when it leaves this share of the way from uniform actions to the standard."""
 NEAR_CEILING = 0.1
 """An information figure within this share of its ceiling says little."""
-NOT_CAUSAL, NO_CHOICE = "not causal", "no choice"
+NOT_CAUSAL, NO_CHOICE, UNKNOWN = "not causal", "no choice", "unknown"
 _NO_AGENT = {NOT_CAUSAL: "sees the future, so no agent can act on it", NO_CHOICE: ""}
 
 
@@ -125,7 +125,12 @@ class Comparison:
         if "truth" in self.representations and not self.trouble("truth"):
             outcome += f" against {number(self.values('truth', 'return').mean())} with the true state"
         caveat = self._return_caveat(representation)
-        return "; ".join([*self._losses(representation), outcome + (f" ({caveat})" if caveat else "")])
+        unknown = ["its training data is unknown, and may hold the test episodes"] * (
+            UNKNOWN in set(statuses)
+        )
+        return "; ".join(
+            [*self._losses(representation), outcome + (f" ({caveat})" if caveat else ""), *unknown]
+        )
 
     def __str__(self) -> str:
         titles = [f"{label} {'R²' if score == 'r2' else score}" for label, score in self.labels.items()]
@@ -141,12 +146,29 @@ class Comparison:
         sentences = [f"{name}: {self.finding(name)}" for name in self.representations]
         table = text_table(("representation", *titles, "return", "by seed"), rows)
         return "\n".join(
-            [self.heading, "", table, *sentences, *filter(None, [self.unobservable, self.others]), ""]
+            [
+                self.heading,
+                "",
+                table,
+                *sentences,
+                *filter(None, [self.ranking, self.unobservable, self.others]),
+                "",
+            ]
         )
 
     @property
     def heading(self) -> str:
         return f"{self.env}: means over n = {len(self.seeds)} (seeds {', '.join(map(str, self.seeds))})"
+
+    @property
+    def ranking(self) -> str:
+        returns = pd.Series(
+            {name: self.values(name, "return").mean() for name in self.representations}
+        ).dropna()
+        ranked = returns.sort_values(ascending=False, kind="stable").items()
+        return f"By mean return: {', '.join(f'{name} {number(own)}' for name, own in ranked)}." * (
+            len(returns) > 2
+        )
 
     @property
     def has_returns(self) -> bool:

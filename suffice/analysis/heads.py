@@ -12,8 +12,8 @@ from flax import struct
 from jax import Array
 
 from suffice import progress, seeds
-from suffice.encoders.scaling import Scaling, chunks_of, fit_scaling, scaled
 from suffice.fitting import Metrics, Params, fit
+from suffice.scaling import Scaling, chunks_of, fit_scaling, scaled
 
 _WIDEST_WHITENED, _WHITENING_ROWS = 1024, 50_000
 _CHECKPOINTS, _ROWS_AT_ONCE, _VALIDATION_ROWS = 10, 1024, 8192

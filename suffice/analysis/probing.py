@@ -1,25 +1,30 @@
 """What a representation keeps: each label's scores on held-out episodes, its verdict, and the audit."""
 
 import math
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 
+from suffice.analysis.alignment import alignment
 from suffice.analysis.audit.aliasing import Aliased
 from suffice.analysis.audit.auditing import Parts, audited, has_evidence, parts_of, world_of
 from suffice.analysis.audit.subject import Subject
 from suffice.analysis.audit.tables import Audit
-from suffice.analysis.comparison import Comparison
+from suffice.analysis.comparison import UNKNOWN, Comparison
 from suffice.analysis.decoders import KINDS, commonest_share, score, score_name
 from suffice.analysis.reported import Reported
 from suffice.analysis.verdicts import Verdict, judge, skill
 from suffice.data.episodes import A_DATASET, Episodes
+from suffice.data.features import features_for
 from suffice.data.summary import coverage
 from suffice.encoders.base import Encoder
+from suffice.encoders.foreign import as_encoder
 from suffice.encoders.neural import NeuralEncoder
+from suffice.encoders.offline import AnEncoder
+from suffice.encoders.plain import Raw, Truth
 from suffice.encoders.read_outs import ReadOut, Smoothed
 from suffice.envs.lookup import AWorld
 from suffice.errors import SufficeError, expect
@@ -29,6 +34,16 @@ from suffice.policy import Policy
 from suffice.results import Row, measured, number, text_table
 from suffice.rl.critics import LearnedCritic
 from suffice.spaces import Label
+
+_UNKNOWN_DATA = (
+    "This encoder's training data is unknown. If it saw the test episodes these scores may be too high; "
+    "`suffice export` writes the split."
+)
+_MISALIGNED = (
+    "Nothing was found in these features, which is also what shuffled or misaligned rows give. Check "
+    "their order against `suffice export`, or key them by episode and t. If it is right, say aligned=True "
+    "(--aligned)."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -103,7 +118,7 @@ class Probes(Reported):
 
 
 def probe(
-    encoder: Encoder | Smoothed | np.ndarray,
+    encoder: AnEncoder | np.ndarray | Mapping[str, Any],
     data: Episodes,
     *,
     seed: int = 0,
@@ -113,12 +128,15 @@ def probe(
     env: AWorld | None = None,
     critic: Policy | None = None,
     policy: Policy | None = None,
+    aligned: bool = False,
 ) -> Probes:
     """Decode each label from z, score the decoders on the test episodes, and audit z.
 
-    `encoder` may be an array of features with one row for each observation. A label that reads poorly is
-    judged against the supervised reference, which is trained here unless `reference` is that encoder
-    already, or False. With `labels` False, only the audit runs.
+    `encoder` may be a callable; an array of features with one row for each observation; or a mapping of
+    `features`, `episode` and `t`. Rows that look shifted are refused unless `aligned` vouches for them.
+
+    A label that reads poorly is judged against the supervised reference, which is trained here unless
+    `reference` is that encoder already, or False. With `labels` False, only the audit runs.
 
     `audit` is True, False or some of "values", "transitions", "aliasing", "curve", "shuffled" and "visited".
     `env` is the data's world, by default the one it was collected from. `critic` is the policy of an agent on
@@ -138,12 +156,13 @@ def probe(
     )
     for acting in filter(None, (judge_of_values, policy)):
         acting.check(world.spec if world else data.spec)
-    if isinstance(encoder, Encoder | Smoothed):
-        subject = Subject.of(encoder, data, seed)
+    if isinstance(encoder := as_encoder(encoder, data.spec), Encoder | Smoothed):
+        subject, related = Subject.of(encoder, data, seed), True
     else:
-        subject = Subject(None, _checked(encoder, data), data, seed)
+        subject = Subject(None, _features(encoder, data), data, seed)
+        related = aligned or _require_unshifted(subject)
 
-    probes = _label_probes(subject, reference) if labels and data.spec.labels else Probes((), (), {})
+    probes = _label_probes(subject, reference, related) if labels and data.spec.labels else Probes((), (), {})
     found = audited(subject, parts, world, judge_of_values, policy)
     columns: dict[str, Any] = {
         "env": data.origin.get("name", ""),
@@ -151,12 +170,38 @@ def probe(
         "seed": int(seed),
     }
     if not (probes.rows or found.rows):
-        raise SufficeError(" ".join(["Nothing is left to probe.", *found.skipped]))
+        raise SufficeError(" ".join(["Nothing is left to probe.", *found.notes]))
+    if not isinstance(subject.encoder, NeuralEncoder | ReadOut | Smoothed | Raw | Truth):
+        found.rows.append(Row(metric="training_data", value=None, status=UNKNOWN))
+        found.notes.append(_UNKNOWN_DATA)
+    is_kept = Verdict.KEPT in probes.verdicts.values()
+    if subject.encoder is None and not (aligned or is_kept or (related and not probes.labels)):
+        warnings.warn(_MISALIGNED, stacklevel=2)
+        found.notes.append(_MISALIGNED)
     rows = tuple(replace(row, **columns) for row in (*probes.rows, *found.rows))
-    return replace(probes, rows=rows, aliased=tuple(found.aliased), notes=tuple(found.skipped))
+    return replace(probes, rows=rows, aliased=tuple(found.aliased), notes=tuple(found.notes))
 
 
-def _label_probes(subject: Subject, reference: Encoder | bool) -> Probes:
+def _features(given: Any, data: Episodes) -> np.ndarray:
+    if not hasattr(given, "items"):
+        wanted = "an encoder (from train or load_encoder), a callable, or an array of features"
+        expect(np.asarray(given) if hasattr(given, "__array__") else given, np.ndarray | list, wanted)
+    return features_for(given, data)
+
+
+def _require_unshifted(subject: Subject) -> bool:
+    """Returns whether the features have anything to do with their rows."""
+    related, shift = alignment(subject.features, subject.data)
+    if shift:
+        raise SufficeError(
+            f"The features look shifted: observation i goes with row i {'+' if shift > 0 else '-'} "
+            f"{abs(shift)} far better than with row i. Compute them from the rows that `suffice export` "
+            "writes. If the encoder is meant to lag or to look ahead, say aligned=True (--aligned)."
+        )
+    return related
+
+
+def _label_probes(subject: Subject, reference: Encoder | bool, related: bool) -> Probes:
     data, seed = subject.data, subject.seed
     labels, test, covered = data.spec.labels, data.rows_in("test"), coverage(data)
 
@@ -167,6 +212,9 @@ def _label_probes(subject: Subject, reference: Encoder | bool) -> Probes:
     rows = [row for label in labels for row in _rows(label, linear[label.name], readings[label.name])]
     rows += [measured("coverage", covered[label.name].covered, target=label.name) for label in labels]
     rows += rescored("mean", subject.mean) if subject.mean else []
+    if not related and Verdict.KEPT not in Probes(tuple(rows), labels, readings).verdicts.values():
+        # With no reference nothing can be called lost, which features in the wrong order would not show.
+        reference = False
     if reference is True and Verdict.INCONCLUSIVE in Probes(tuple(rows), labels, readings).verdicts.values():
         reference = train("supervised", data, seed=seed, **_budget(subject.encoder))
     rows += (
@@ -199,22 +247,3 @@ def _budget(encoder: Encoder | Smoothed | None) -> dict[str, Any]:
     trained = encoder.record.origin.get("settings", {}).get("steps", 0) if encoder.record else 0
     inputs = encoder.architecture.shape | {"latent": Training().latent}
     return inputs | {"steps": max(trained, Training(**inputs).budget)}
-
-
-def _checked(features: np.ndarray, data: Episodes) -> np.ndarray:
-    expect(
-        features,
-        np.ndarray | jax.Array | list,
-        "an encoder (from train or load_encoder), or an array of features",
-    )
-    features = np.asarray(features)
-    if features.dtype.kind not in "biuf" or features.ndim == 0 or features.size == 0:
-        raise SufficeError(
-            f"Features must be an array of numbers; got {features.dtype} {list(features.shape)}."
-        )
-    if len(features) != len(data.observations):
-        raise SufficeError(
-            f"There are {len(features)} rows of features for {len(data.observations)} observations. Give "
-            "one row for each observation in the dataset's order, each episode's final observation included."
-        )
-    return features.reshape(len(features), -1)

@@ -20,11 +20,14 @@ from suffice.cli.options import (
     PolicyOut,
     PolicyPath,
     ReadOut,
+    Reads,
     ReportOut,
     Seed,
     Sets,
     array_from,
+    dataset,
     deliver,
+    encoder_from,
     settings_from,
     show,
 )
@@ -78,9 +81,33 @@ def collect(
 
 
 @app.command()
-def inspect(data: DataPath, as_json: Json = False) -> None:
+def inspect(data: DataPath, reads: Reads = None, as_json: Json = False) -> None:
     """Describe a dataset, and its coverage of each label."""
-    show(suffice.inspect(suffice.load(data)), as_json)
+    show(suffice.inspect(dataset(data, reads)), as_json)
+
+
+@app.command("import")
+def import_data(
+    data: DataPath, out: Out, reads: Reads = None, force: Force = False, as_json: Json = False
+) -> None:
+    """Convert an outside dataset once, so that it opens at once."""
+    show(suffice.inspect(dataset(data, reads, out=out, force=force)), as_json)
+
+
+@app.command()
+def export(
+    data: DataPath,
+    out: Annotated[Path, typer.Option(help="A .npz file, or a folder for .npy files.")],
+    reads: Reads = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Write the observations, keyed and split, to train or encode elsewhere."""
+    if out.resolve() == data.resolve():
+        raise SufficeError(f"Writing {out} would replace the source. Choose another path.")
+    shapes = {name: own.shape for name, own in suffice.export(dataset(data, reads), out, force=force).items()}
+    lines = (f"{name:<14}{list(shape)}" for name, shape in shapes.items())
+    print(json.dumps({"out": str(out), "shapes": shapes}) if as_json else "\n".join(lines))
 
 
 @app.command()
@@ -92,6 +119,7 @@ def train(
     out: Out,
     steps: Annotated[int | None, typer.Option(help="Gradient updates.")] = None,
     sets: Sets = None,
+    reads: Reads = None,
     seed: Seed = 0,
     force: Force = False,
     plugins: Plugins = None,
@@ -101,7 +129,7 @@ def train(
     from suffice.storage import claim
 
     claim(out, "encoder", force)
-    episodes, settings = suffice.load(data), settings_from(sets, steps)
+    episodes, settings = dataset(data, reads), settings_from(sets, steps)
     suffice.objectives.Training(**settings)
     encoder = suffice.train(objective, episodes, seed=seed, **settings)
     encoder.save(out, force=force)
@@ -112,8 +140,15 @@ def train(
 @app.command()
 def probe(
     data: DataPath,
-    encoder: Annotated[Path | None, typer.Option(help="An encoder's folder.")] = None,
-    features: Annotated[Path | None, typer.Option(help="A .npy with a row for each observation.")] = None,
+    encoder: Annotated[
+        str | None, typer.Option(help="An encoder's folder, or a plug-in's name for one.")
+    ] = None,
+    features: Annotated[
+        Path | None, typer.Option(help="A .npy with a row for each observation; or a keyed .npz or .csv.")
+    ] = None,
+    aligned: Annotated[
+        bool, typer.Option("--aligned", help="Vouch for the order of the features' rows.")
+    ] = False,
     read_out: ReadOut = None,
     reference: Annotated[Path | None, typer.Option(help="A supervised encoder; else one is trained.")] = None,
     labels: Annotated[bool, typer.Option(help="Probe the labels; without, only the audit runs.")] = True,
@@ -128,18 +163,19 @@ def probe(
     ] = None,
     policy: PolicyPath = None,
     out: ReportOut = None,
+    reads: Reads = None,
     seed: Seed = 0,
     force: Force = False,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Show what an encoder keeps, what it confuses, and what that costs."""
-    from suffice.storage import read_array
+    from suffice.data.features import read_features
 
     if encoder and not features:
-        subject: Any = suffice.load_encoder(encoder, read_out)
+        subject: Any = encoder_from(encoder, read_out)
     elif features and not encoder and not read_out:
-        subject = read_array(features, "features")
+        subject = read_features(features)
     else:
         raise SufficeError("Give one of --encoder DIR and --features FILE.npy.")
     ceiling: Any = suffice.load_encoder(reference) if reference else True
@@ -150,10 +186,11 @@ def probe(
     deliver(
         lambda: suffice.probe(
             subject,
-            suffice.load(data),
+            dataset(data, reads),
             seed=seed,
             reference=ceiling,
             labels=labels,
+            aligned=aligned,
             audit=parts,
             env=env,
             **agents,
@@ -169,12 +206,14 @@ def probe(
 def control(
     env: EnvName,
     encoder: Annotated[
-        str | None, typer.Option(help="An encoder's folder, or truth; else the agent sees the world.")
+        str | None, typer.Option(help="An encoder's folder or name, or truth; else the agent sees the world.")
     ] = None,
     read_out: ReadOut = None,
     agent: Annotated[str, typer.Option(help="An agent: sac, or 'sac(discount=0.99)'.")] = "sac",
     steps: Annotated[int | None, typer.Option(help="Steps in the world.")] = None,
-    episodes: Episodes = 500,
+    episodes: Annotated[
+        int | None, typer.Option(help="Behind the final return: 500, or 100 outside JAX.")
+    ] = None,
     out: PolicyOut = None,
     sets: Sets = None,
     seed: Seed = 0,
@@ -183,13 +222,11 @@ def control(
     as_json: Json = False,
 ) -> None:
     """Train an agent on a frozen encoder, and give its return."""
-    from suffice.encoders.plain import PLAIN
     from suffice.registry import build
 
-    stored = encoder is not None and encoder not in PLAIN
-    if read_out and not stored:
+    if read_out and not encoder:
         raise SufficeError("--read-out needs --encoder DIR, the folder of a filter or a smoother.")
-    frozen = suffice.load_encoder(str(encoder), read_out) if stored else encoder
+    frozen = encoder_from(encoder, read_out) if encoder else None
     chosen = build("agent", agent).changed(**settings_from(sets, steps))
     deliver(
         lambda: suffice.control(frozen, env, agent=chosen, seed=seed, episodes=episodes),
@@ -205,12 +242,13 @@ def assess(
     data: DataPath,
     encoder: ModelPath,
     gap: Annotated[bool, typer.Option(help="Refit both posteriors, which takes as long as training.")] = True,
+    reads: Reads = None,
     seed: Seed = 0,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Give a state-space model's likelihood, ELBO, gap and prediction error."""
-    show(suffice.assess(suffice.load_encoder(encoder), suffice.load(data), seed=seed, gap=gap), as_json)
+    show(suffice.assess(suffice.load_encoder(encoder), dataset(data, reads), seed=seed, gap=gap), as_json)
 
 
 @app.command()
@@ -311,7 +349,7 @@ def list_names(plugins: Plugins = None, as_json: Json = False) -> None:
 
     names = {"studies": list(preset_files()), **{f"{kind}s": registry.names(kind) for kind in registry.KINDS}}
     names["references"] = list(registry.REFERENCES)
-    lines = (f"{kind:<18}{', '.join(own)}" for kind, own in names.items())
+    lines = (f"{kind:<18}{', '.join(own)}" for kind, own in names.items() if own)
     print(json.dumps(names) if as_json else "\n".join(lines))
 
 

@@ -16,8 +16,14 @@ def _load_plugins(paths: list[Path] | None) -> list[Path] | None:
     return paths
 
 
-EnvName = Annotated[str, typer.Argument(metavar="ENV", help="A world: catcher, or 'catcher(distractors=5)'.")]
-DataPath = Annotated[Path, typer.Argument(metavar="DATA", help="A dataset's folder.")]
+EnvName = Annotated[
+    str, typer.Argument(metavar="ENV", help="A world: catcher, 'catcher(distractors=5)' or a Gymnasium id.")
+]
+DataPath = Annotated[Path, typer.Argument(metavar="DATA", help="A dataset: ours, Minari, HDF5, .npz or CSV.")]
+Reads = Annotated[
+    list[str] | None,
+    typer.Option("--read", metavar="KEY=VALUE", help="Say how to read outside data; repeatable."),
+]
 Out = Annotated[Path, typer.Option(help="The folder to write.")]
 Seed = Annotated[int, typer.Option(help="Decides everything random.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace what is at --out.")]
@@ -46,6 +52,24 @@ def settings_from(sets: list[str] | None, steps: int | None) -> dict[str, Any]:
     from suffice.settings import parse_assignments
 
     return parse_assignments(", ".join(sets or ())) | ({} if steps is None else {"steps": steps})
+
+
+def dataset(path: Path, reads: list[str] | None, **storing: Any) -> Any:
+    from suffice.data.loading import load
+    from suffice.data.reading import parse_reading
+
+    return load(path, **storing, **parse_reading(reads))
+
+
+def encoder_from(text: str, read_out: str | None) -> Any:
+    """A stored encoder, or the name of a plain reference or of a registered callable."""
+    from suffice.encoders.foreign import is_named
+    from suffice.encoders.plain import PLAIN
+    from suffice.encoders.stored import load_encoder
+
+    if (text in PLAIN or is_named(text)) and not read_out:
+        return text
+    return load_encoder(text, read_out)
 
 
 def array_from(text: str | None) -> Any:

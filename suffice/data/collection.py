@@ -2,25 +2,30 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 import psutil
+from jax import Array
 
 from suffice import progress, registry, seeds, storage
 from suffice.data import stored
 from suffice.data.episodes import Episodes, concatenate
-from suffice.envs.base import Env, exploration_of
+from suffice.envs import host
+from suffice.envs.base import exploration_of
 from suffice.envs.driver import Episode, play_episodes
-from suffice.envs.lookup import AWorld, as_env
+from suffice.envs.host import AnyEnv, HostEnv
+from suffice.envs.lookup import AWorld, as_env, title_of
 from suffice.errors import SufficeError, expect
 from suffice.policy import Policy
-from suffice.spaces import Spec
+from suffice.spaces import OPEN_ENDED, Spec
 
-_BYTES_AT_ONCE = 2**24
+_BYTES_AT_ONCE, _LANES = 2**24, 16
 
 
 def collect(
@@ -43,7 +48,13 @@ def collect(
     expect(policy, Policy, "a policy (from control or load_policy)")
     policy.check(world.spec)
     _require_room(steps * world.spec.observations.nbytes, out)
-    parts = _parts(world, policy, steps, seed)
+    origin = {
+        "name": title_of(env, world),
+        "env": registry.describe(world),
+        "policy": type(policy).__name__,
+        "seed": int(seed),
+    }
+    parts = _parts(world, policy, steps, seeds.key(seed, "collection"), origin)
     if out is None:
         return concatenate(list(parts))
     stored.write(parts, out, force=force)
@@ -67,33 +78,40 @@ def _require_room(needed: int, out: str | os.PathLike[str] | None) -> None:
         )
 
 
-def _parts(env: Env, policy: Policy, steps: int, seed: int) -> Iterator[Episodes]:
-    spec, key = env.spec, seeds.key(seed, "collection")
-    origin = {
-        "name": registry.spelled(env),
-        "env": registry.describe(env),
-        "policy": type(policy).__name__,
-        "seed": int(seed),
-    }
-    at_once = int(np.clip(_BYTES_AT_ONCE // (spec.horizon * spec.observations.nbytes), 1, 256))
-    numbers, done = np.arange(at_once), 0
-    with progress.track("collecting", steps) as report:
+def _parts(env: AnyEnv, policy: Policy, steps: int, key: Array, origin: dict[str, Any]) -> Iterator[Episodes]:
+    spec, done, longest = env.spec, 0, 1
+    with progress.track("collecting", steps) as report, closing(_played(env, policy, key, steps)) as batches:
         while done < steps:
-            played = jax.device_get(play_episodes(env, policy, key, numbers))
+            played = next(batches)
             before = np.cumsum(played.length) - played.length
-            part = unpadded(spec, played, np.clip(steps - done - before, 0, played.length), origin)
+            longest = max(longest, int(played.length.max()))
+            own = spec.changed(horizon=longest) if spec.horizon == OPEN_ENDED else spec
+            part = unpadded(own, played, np.clip(steps - done - before, 0, played.length), origin)
             yield part
-            numbers, done = numbers + at_once, done + part.steps
-            report(done)
+            report(done := done + part.steps)
+
+
+def _played(env: AnyEnv, policy: Policy, key: Array, steps: int) -> Generator[Episode]:
+    """Batches of whole episodes, without end."""
+    spec, (world, actor) = env.spec, host.paired(env, policy)
+    at_once = int(np.clip(_BYTES_AT_ONCE // (spec.horizon * spec.observations.nbytes), 1, 256))
+    if isinstance(world, HostEnv):
+        with closing(
+            host.episodes(world, actor, key, int(np.clip(steps // spec.horizon, 1, _LANES)))
+        ) as played:
+            yield from (host.stacked([episode]) for episode in played)
+    else:
+        for first in count(0, at_once):
+            yield jax.device_get(play_episodes(world, actor, key, first + np.arange(at_once)))
 
 
 def unpadded(spec: Spec, played: Episode, lengths: np.ndarray, origin: dict[str, Any]) -> Episodes:
     """The first `lengths` steps of each played episode. Those left with none are dropped."""
-    played, kept = jax.device_get(played), lengths > 0
+    kept = lengths > 0
     is_row = (np.arange(played.observations.shape[1]) <= lengths[:, None]) & kept[:, None]
     is_step = is_row[:, 1:]
     arrays: dict[str, Any] = {
-        "observations": played.observations[is_row],
+        "observations": np.asarray(played.observations)[is_row],
         "labels": played.labels[is_row],
         "visible": played.visible[is_row],
         "actions": played.actions[is_step],

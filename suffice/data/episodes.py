@@ -102,6 +102,10 @@ class Episodes:
         """The indices of a split's observations."""
         return np.flatnonzero(np.repeat(self.episodes_in(split), self.lengths + 1))
 
+    def steps_in(self, split: Split) -> np.ndarray:
+        """The indices of a split's actions and rewards."""
+        return np.flatnonzero(np.repeat(self.episodes_in(split), self.lengths))
+
     @cached_property
     def fingerprint(self) -> str:
         """SHA-256 of the content, which encoders record."""
@@ -118,4 +122,4 @@ class Episodes:
 
 def concatenate(parts: Sequence[Episodes]) -> Episodes:
     arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ARRAYS}
-    return Episodes(parts[0].spec, **arrays, origin=parts[0].origin)
+    return Episodes(parts[-1].spec, **arrays, origin=parts[0].origin)

@@ -9,6 +9,7 @@ from flax import struct
 
 from suffice.data.episodes import Episodes, Split
 from suffice.errors import SufficeError
+from suffice.scaling import scaled
 from suffice.spaces import Actions
 
 _BYTES_AT_ONCE, _ROWS_AT_ONCE, _SHORTEST_PADDING = 2**22, 2**12, 16
@@ -35,6 +36,17 @@ class Window(struct.PyTreeNode):
     mask: Any  # [batch, steps]: whether step t, and so observation t + 1, is real
     action_space: Actions = struct.field(pytree_node=False)
     answers: Any = None  # always None for a user's objective
+    scaling: Any = None  # of the training split's "observations" (None for images) and "rewards"
+
+    @property
+    def standard_observations(self) -> Any:
+        """Pixels in [0, 1]; anything else with zero mean and unit variance."""
+        scaling = self.scaling["observations"]
+        return scaled(scaling, self.observations) if scaling else self.observations / jnp.float32(255)
+
+    @property
+    def standard_rewards(self) -> Any:
+        return scaled(self.scaling["rewards"], self.rewards)
 
     @property
     def real(self) -> Any:
@@ -55,7 +67,9 @@ class WindowSampler:
         history: int = 0,
         whole: bool = False,
         answers: Answers | None = None,
+        scaling: Any = None,
     ) -> None:
+        self.scaling = scaling
         self.data, self.steps, self.batch, self.history = data, steps, batch, history
         self.whole, self.answers, self.longest = whole, answers, int(data.lengths.max())
         self.episodes = np.flatnonzero(data.episodes_in(split))
@@ -71,12 +85,17 @@ class WindowSampler:
         if self.whole:
             episodes = random.choice(self.episodes, self.batch)
             steps = _padded(max(self.data.lengths[episodes].max(), self.steps), self.longest)
-            return _cut(self.data, episodes, 0 * episodes, steps, self.history, self.answers)
+            return self._cut(episodes, 0 * episodes, steps)
         drawn = random.integers(self.ends[-1], size=self.batch)
         position = np.searchsorted(self.ends, drawn, side="right")
         episodes = self.episodes[position]
         starts = drawn - self.ends[position] + self.data.lengths[episodes]
-        return _cut(self.data, episodes, starts, self.steps, self.history, self.answers)
+        return self._cut(episodes, starts, self.steps)
+
+    def _cut(self, episodes: np.ndarray, starts: np.ndarray, steps: int) -> Window:
+        return _cut(self.data, episodes, starts, steps, self.history, self.answers).replace(
+            scaling=self.scaling
+        )
 
 
 def in_order(data: Episodes, episodes: np.ndarray, history: int = 0) -> Iterator[tuple[Window, np.ndarray]]:

@@ -1,4 +1,5 @@
 from .base import Encoder as Encoder
+from .foreign import Foreign as Foreign
 from .model import Model as Model
 from .networks import MLP as MLP
 from .networks import Convolutional as Convolutional

@@ -13,7 +13,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from suffice.encoders.scaling import Scaling
+from suffice.scaling import Scaling
 
 Levels = tuple[tuple[float, ...], ...]
 """For each column, the values that it takes; none if it is continuous."""

@@ -15,10 +15,10 @@ from jax import Array
 from suffice.data.episodes import Episodes
 from suffice.data.windows import Window
 from suffice.encoders.emissions import Columns, Emission, Levels, find_levels, positive
-from suffice.encoders.scaling import Scaling, scaled
 from suffice.errors import SufficeError
 from suffice.fitting import Params
 from suffice.policy import action_features, actions_before
+from suffice.scaling import Scaling, scaled
 from suffice.spaces import Actions, Spec
 
 REACH = 100.0

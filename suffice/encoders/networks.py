@@ -1,5 +1,6 @@
 """The networks under encoders. Each maps stacks of observations [batch, frames, ...] to [batch, features]."""
 
+import math
 from abc import abstractmethod
 from typing import ClassVar
 
@@ -13,6 +14,8 @@ from suffice import registry
 from suffice.errors import SufficeError
 from suffice.settings import Settings
 from suffice.spaces import Observations
+
+_BESIDE = 64
 
 
 class MLP(nn.Module):
@@ -57,9 +60,18 @@ class Network(Settings):
     def layers(self, x: Array) -> Array:
         """From float32 [batch, ..., frames * last axis], with pixels in [0, 1], to [batch, features]."""
 
-    def __call__(self, stacks: Array) -> Array:
-        x = jnp.moveaxis(stacks, 1, -2).reshape(len(stacks), *stacks.shape[2:-1], -1)
+    def __call__(self, stacks: Array, space: Observations) -> Array:
+        """Given an image among other numbers, a network for images reads it, and a dense layer the rest."""
+        if space.image and self.needs_images:
+            pixels, rest = jnp.split(stacks, [math.prod(space.image)], -1)
+            seen = self.layers(_folded(pixels.reshape(*stacks.shape[:2], *space.image)))
+            return jnp.concatenate([seen, nn.relu(nn.Dense(_BESIDE)(_folded(rest)))], -1)
+        x = _folded(stacks)
         return self.layers(x / jnp.float32(255) if x.dtype == jnp.uint8 else x)
+
+
+def _folded(stacks: Array) -> Array:
+    return jnp.moveaxis(stacks, 1, -2).reshape(len(stacks), *stacks.shape[2:-1], -1)
 
 
 class _ColourDense(nn.Module):
@@ -139,8 +151,8 @@ class Flat(Network):
 def network_for(observations: Observations, chosen: Network | None, recurrent: bool = False) -> Network:
     """The chosen network if it fits. By default `Patches` for images, else `Dense`, or `Flat` under a GRU."""
     if chosen is None:
-        return Patches() if observations.is_image else Flat() if recurrent else Dense()
-    if chosen.needs_images and not observations.is_image:
+        return Patches() if observations.has_pixels else Flat() if recurrent else Dense()
+    if chosen.needs_images and not observations.has_pixels:
         raise SufficeError(
             f"The network '{registry.name_of(chosen)}' reads uint8 [height, width, channels] images, but the "
             f"observations are {observations}. Use network=dense."

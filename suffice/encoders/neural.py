@@ -8,22 +8,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from flax.errors import FlaxError
 from jax import Array
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
 
 from suffice import registry, seeds
 from suffice.data.episodes import Episodes
 from suffice.data.windows import Window
 from suffice.encoders.base import Encoder
 from suffice.encoders.networks import GRU, Network, network_for
-from suffice.encoders.scaling import Scaling, fit_scaling, scaled
+from suffice.encoders.own_module import as_network
+from suffice.errors import SufficeError
 from suffice.fitting import Params
 from suffice.policy import action_features, actions_before
 from suffice.results import Results
+from suffice.scaling import Scaling, scaled, scaling_for
 from suffice.settings import Settings
 from suffice.spaces import Observations, Spec
 
-NetworkSetting = Annotated[Network | None, registry.named("network"), registry.DESCRIBED]
+NetworkSetting = Annotated[Network | None, BeforeValidator(as_network), registry.DESCRIBED]
 
 
 class Architecture(Settings):
@@ -49,12 +52,13 @@ class Gaussian(nn.Module):
     network: Network
     latent: int
     memory: int
+    observations: Observations
 
     @nn.compact
     def __call__(self, stacks: Array, actions: Array | None, state: Array) -> tuple[Array, Array, Array]:
         """The mean, the log sd and the last state, for stacks [batch, time, frames, ...]."""
         batch, time = stacks.shape[:2]
-        x = self.network(stacks.reshape(batch * time, *stacks.shape[2:]))
+        x = self.network(stacks.reshape(batch * time, *stacks.shape[2:]), self.observations)
         if self.memory:
             assert actions is not None
             states = GRU(self.memory)(state, jnp.concatenate([x.reshape(batch, time, -1), actions], -1))
@@ -154,7 +158,7 @@ class NeuralEncoder(Encoder):
 
     @property
     def module(self) -> Gaussian:
-        return Gaussian(self.network, self.latent, self.memory)
+        return Gaussian(self.network, self.latent, self.memory, self.spec.observations)
 
 
 def untrained(spec: Spec, scaling: Scaling | None, architecture: Architecture, seed: int) -> NeuralEncoder:
@@ -167,12 +171,19 @@ def untrained(spec: Spec, scaling: Scaling | None, architecture: Architecture, s
         (1, shell.memory),
     )
     example = (np.zeros(shape, np.float32) for shape in shapes)
-    return shell.replace(params=_initial(shell.module, seeds.key(seed, "encoder weights"), *example))
+    try:
+        variables = _initial(shell.module, seeds.key(seed, "encoder weights"), *example)
+    except (TypeError, FlaxError) as error:
+        raise SufficeError(f"The network fails on a batch of {spec.observations} alone: {error}") from error
+    if others := set(variables) - {"params"}:
+        raise SufficeError(
+            f"The network keeps {', '.join(others)}, which is never updated. Use LayerNorm, not BatchNorm."
+        )
+    return shell.replace(params=variables["params"])
 
 
 def observation_scaling(data: Episodes) -> Scaling | None:
-    """Observations other than images are standardised on the training split."""
-    return None if data.spec.observations.is_image else fit_scaling(data.observations, data.rows_in("train"))
+    return scaling_for(data.spec.observations, data.observations, data.rows_in("train"))
 
 
 def information_cost(mean: Array, log_sd: Array) -> Array:
@@ -180,4 +191,4 @@ def information_cost(mean: Array, log_sd: Array) -> Array:
     return 0.5 * (mean**2 + jnp.exp(2 * log_sd) - 1 - 2 * log_sd).sum(-1)
 
 
-_initial = jax.jit(lambda module, *arguments: module.init(*arguments)["params"], static_argnums=0)
+_initial = jax.jit(lambda module, key, *arguments: module.init(key, *arguments), static_argnums=0)

@@ -1,5 +1,6 @@
 """Running an encoder over a whole dataset."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,12 +11,15 @@ from jax import Array
 from suffice import progress, seeds
 from suffice.data.episodes import Episodes
 from suffice.encoders.base import Encoder
+from suffice.encoders.foreign import Foreign, ForeignEncoder, as_encoder
 from suffice.encoders.plain import Truth
 from suffice.encoders.read_outs import Smoothed
 from suffice.envs.driver import select
+from suffice.errors import expect
 from suffice.policy import no_action
 from suffice.spaces import Actions
 
+AnEncoder = Encoder | Smoothed | Foreign | Callable[..., Any] | str
 _LANES, _BYTES_AT_ONCE = 64, 2**23
 
 
@@ -27,14 +31,19 @@ class _Input(NamedTuple):
     reward: Any
 
 
-def encode(encoder: Encoder | Smoothed, data: Episodes, *, seed: int = 0) -> np.ndarray:
+def encode(encoder: AnEncoder, data: Episodes, *, seed: int = 0) -> np.ndarray:
     """z for every observation, [steps + episodes, features], in the dataset's order.
 
     Whole episodes are laid end to end in parallel lanes, so an encoder with memory costs no padding.
     """
+    encoder = as_encoder(encoder, data.spec)
     if isinstance(encoder, Smoothed):
         return encoder.encode(data)
+    expect(encoder, Encoder, "an encoder (from train or load_encoder), or a callable")
+    assert isinstance(encoder, Encoder)
     encoder.check(data.spec)
+    if isinstance(encoder, ForeignEncoder):
+        return _on_the_host(encoder, data)
     seen = data.labels if isinstance(encoder, Truth) else data.observations
     episode = np.repeat(np.arange(len(data)), data.lengths + 1)
     starts = np.unique(data.first_row[episode[np.arange(_LANES) * len(seen) // _LANES]])
@@ -56,6 +65,27 @@ def encode(encoder: Encoder | Smoothed, data: Episodes, *, seed: int = 0) -> np.
             carries, z = _run(data.spec.actions, encoder.bare(), carries, inputs, key)
             features[rows[real]] = np.asarray(z)[real]
             report(min(offset + stride, longest))
+    return features
+
+
+def _on_the_host(encoder: ForeignEncoder, data: Episodes) -> np.ndarray:
+    """In the dataset's order: a row at a time with memory, and else in batches."""
+    features, places = np.empty((len(data.observations), encoder.size), np.float32), data.first_step
+    before = np.asarray(no_action(data.spec.actions))
+    actions, rewards = np.insert(data.actions, places, before, axis=0), np.insert(data.rewards, places, 0)
+    stride = (
+        1
+        if encoder.foreign.start
+        else int(np.clip(_BYTES_AT_ONCE // 8 // data.observations[0].nbytes, 8, 1024))
+    )
+    firsts, memories = set(data.first_row.tolist()), [None]
+    with progress.track("encoding", len(features)) as report:
+        for row in range(0, len(features), stride):
+            rows, memories = slice(row, row + stride), [encoder.start()] if row in firsts else memories
+            memories, features[rows] = encoder.steps(
+                memories, data.observations[rows], actions[rows], rewards[rows]
+            )
+            report(row)
     return features
 
 

@@ -7,8 +7,10 @@ from flax import struct
 from jax import Array
 
 from suffice.encoders.base import Encoder
+from suffice.encoders.foreign import ForeignEncoder
 from suffice.encoders.plain import Truth
 from suffice.envs.base import Env, stack_labels
+from suffice.envs.host import AnyEnv
 from suffice.policy import Policy, TimeStep, no_action
 from suffice.spaces import Spec
 
@@ -21,19 +23,19 @@ class EncodedEnv(struct.PyTreeNode):
 
     @property
     def spec(self) -> Spec:
-        return _encoded_spec(self.encoder, self.env.spec)
+        return encoded_spec(self.encoder, self.env.spec)
 
     def reset(self, key: Array) -> tuple[tuple[Any, Any], TimeStep]:
         env_key, encoder_key = jax.random.split(key)
         state, timestep = self.env.reset(env_key)
         action = no_action(self.spec.actions)
-        carry, timestep = _encode(self.encoder, self.encoder.start(), timestep, action, encoder_key)
+        carry, timestep = encode_step(self.encoder, self.encoder.start(), timestep, action, encoder_key)
         return (state, carry), timestep
 
     def step(self, state: tuple[Any, Any], action: Array, key: Array) -> tuple[tuple[Any, Any], TimeStep]:
         env_key, encoder_key = jax.random.split(key)
         inner, timestep = self.env.step(state[0], action, env_key)
-        carry, timestep = _encode(self.encoder, state[1], timestep, action, encoder_key)
+        carry, timestep = encode_step(self.encoder, state[1], timestep, action, encoder_key)
         return (inner, carry), timestep
 
 
@@ -50,20 +52,29 @@ class EncodedPolicy(struct.PyTreeNode):
     def act(self, carry: tuple[Any, Any, Array], timestep: TimeStep, key: Array) -> tuple[Any, Array]:
         encoder_carry, policy_carry, action = carry
         encoder_key, policy_key = jax.random.split(key)
-        encoder_carry, timestep = _encode(self.encoder, encoder_carry, timestep, action, encoder_key)
+        encoder_carry, timestep = encode_step(self.encoder, encoder_carry, timestep, action, encoder_key)
         policy_carry, action = self.policy.act(policy_carry, timestep, policy_key)
         return (encoder_carry, policy_carry, action), action
 
     def check(self, spec: Spec) -> None:
         self.encoder.check(spec)
-        self.policy.check(_encoded_spec(self.encoder, spec))
+        self.policy.check(encoded_spec(self.encoder, spec))
+
+    def hosted(self, env: AnyEnv) -> tuple[AnyEnv, Policy]:
+        from suffice.encoders.hosted import encoded
+
+        return (
+            (encoded(env, self.encoder), self.policy)
+            if isinstance(self.encoder, ForeignEncoder)
+            else (env, self)
+        )
 
 
-def _encoded_spec(encoder: Encoder, spec: Spec) -> Spec:
+def encoded_spec(encoder: Encoder, spec: Spec) -> Spec:
     return spec.model_copy(update={"observations": encoder.features})
 
 
-def _encode(
+def encode_step(
     encoder: Encoder, carry: Any, timestep: TimeStep, action: Array, key: Array
 ) -> tuple[Any, TimeStep]:
     seen = stack_labels(encoder.spec, timestep)[0] if isinstance(encoder, Truth) else timestep.observation

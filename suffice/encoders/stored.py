@@ -6,14 +6,17 @@ from typing import Any
 
 from suffice import registry, storage
 from suffice.encoders.base import Encoder
+from suffice.encoders.foreign import ForeignEncoder, as_encoder
 from suffice.encoders.inferred import Inferrer
 from suffice.encoders.model import Model
 from suffice.encoders.neural import NeuralEncoder, Record
+from suffice.encoders.own_module import stored_network
 from suffice.encoders.plain import PLAIN
 from suffice.encoders.posterior import Posterior
 from suffice.encoders.read_outs import ReadOut, Smoothed, StateSpace
 from suffice.errors import SufficeError
 from suffice.results import Results, Row
+from suffice.settings import parse_call
 from suffice.spaces import Spec
 
 Stored = tuple[dict[str, Any], dict[str, Any]]
@@ -28,6 +31,9 @@ def save_encoder(encoder: Encoder | Smoothed, path: str | os.PathLike[str], *, f
     elif isinstance(encoder, NeuralEncoder):
         record = encoder.record or Record(encoder.name, {}, {}, Results(()))
         spec, (manifest, weights) = encoder.spec, _neural(encoder.replace(record=record))
+    elif isinstance(encoder, ForeignEncoder):
+        encoder.require_registered()
+        spec, manifest, weights = encoder.spec, {"name": encoder.name, "type": "foreign"}, {}
     elif type(encoder) in PLAIN.values():
         spec, manifest, weights = encoder.spec, {"name": encoder.name, "type": encoder.name}, {}
     else:
@@ -38,8 +44,13 @@ def save_encoder(encoder: Encoder | Smoothed, path: str | os.PathLike[str], *, f
         storage.write_manifest(folder, "encoder", {**manifest, "spec": spec.model_dump()})
 
 
-def load_encoder(path: str | os.PathLike[str], read_out: str | None = None) -> Encoder | Smoothed:
-    """Open a stored encoder. For a state-space model, `read_out` picks another than the one saved."""
+def load_encoder(
+    path: str | os.PathLike[str], read_out: str | None = None, *, network: Any = None
+) -> Encoder | Smoothed:
+    """Open a stored encoder. For a state-space model, `read_out` picks another than the one saved.
+
+    `network` is your own network or Flax module, where it is not registered.
+    """
     folder = Path(path)
     with storage.reading(folder, "encoder") as manifest:
         spec = Spec(**manifest["spec"])
@@ -49,16 +60,19 @@ def load_encoder(path: str | os.PathLike[str], read_out: str | None = None) -> E
             )
         if manifest["type"] in PLAIN:
             return PLAIN[manifest["type"]](spec)
+        if manifest["type"] == "foreign":
+            registry.factory("encoder", parse_call(manifest["name"])[0])
+            return as_encoder(manifest["name"], spec)
         weights = storage.read_arrays(folder / storage.WEIGHTS)
         if manifest["type"] == "neural":
-            return _load_neural(spec, manifest, weights)
-        return _load_state_space(spec, manifest, weights).read_out(read_out or manifest["read_out"])
+            return _load_neural(spec, manifest, weights, network)
+        return _load_state_space(spec, manifest, weights, network).read_out(read_out or manifest["read_out"])
 
 
 def _neural(encoder: NeuralEncoder) -> Stored:
     manifest = {
         "type": "neural",
-        "network": registry.describe_for_loading("network", encoder.network),
+        "network": registry.describe(encoder.network),
         **{name: getattr(encoder, name) for name in _SHAPE},
     }
     weights = {"params": encoder.params, "scaling": encoder.scaling or {}}
@@ -68,8 +82,8 @@ def _neural(encoder: NeuralEncoder) -> Stored:
     return manifest, weights
 
 
-def _load_neural(spec: Spec, manifest: dict[str, Any], weights: dict[str, Any]) -> NeuralEncoder:
-    network, shape = registry.build("network", manifest["network"]), {name: manifest[name] for name in _SHAPE}
+def _load_neural(spec: Spec, manifest: dict[str, Any], weights: dict[str, Any], given: Any) -> NeuralEncoder:
+    network, shape = stored_network(manifest["network"], given), {name: manifest[name] for name in _SHAPE}
     encoder = NeuralEncoder(spec, weights["params"], weights.get("scaling"), network, **shape)
     if "log" not in manifest:
         return encoder
@@ -91,13 +105,15 @@ def _state_space(source: StateSpace) -> Stored:
     return manifest, weights | {"model": model.params, "posterior": posterior.params}
 
 
-def _load_state_space(spec: Spec, manifest: dict[str, Any], weights: dict[str, Any]) -> StateSpace:
-    reader, shape = _load_neural(spec, manifest, weights), manifest["model"]
+def _load_state_space(
+    spec: Spec, manifest: dict[str, Any], weights: dict[str, Any], given: Any
+) -> StateSpace:
+    reader, shape = _load_neural(spec, manifest, weights, given), manifest["model"]
     model = Model(
         weights["model"], spec, shape["size"], tuple(shape["hidden"]), tuple(map(tuple, shape["levels"]))
     )
     inferrer = Inferrer(reader.bare(), Posterior(weights["posterior"], **manifest["posterior"]), model)
     assert reader.record
     return StateSpace(
-        inferrer, _load_neural(spec, manifest["distilled"], weights["distilled"]), reader.record
+        inferrer, _load_neural(spec, manifest["distilled"], weights["distilled"], given), reader.record
     )

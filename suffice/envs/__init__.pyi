@@ -8,6 +8,9 @@ from .mdp import MDP as MDP
 from .mdp import load_mdp as load_mdp
 from .mdp import sampling as sampling
 from .mountain_hike import MountainHike as MountainHike
+from .outside.gymnasium import Gymnasium as Gymnasium
+from .outside.gymnax import Gymnax as Gymnax
+from .outside.ple import ple as ple
 from .pendulum import Pendulum as Pendulum
 from .pendulum_mass import PendulumMass as PendulumMass
 from .small_worlds import City as City

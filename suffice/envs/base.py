@@ -62,18 +62,18 @@ class World(Settings):
         return TimeStep(observation, jnp.float32(reward), jnp.array(False), jnp.array(False), named, {})
 
 
-def exploration_of(env: Env) -> Policy:
+def exploration_of(env: Any) -> Policy:
     """The policy whose data covers a world: its `exploration` if it has one, else uniform actions."""
     return getattr(env, "exploration", RandomPolicy(env.spec.actions))
 
 
-def yardsticks_of(env: Env) -> dict[str, Policy]:
+def yardsticks_of(env: Any) -> dict[str, Policy]:
     """A world's `yardsticks`: named policies that see only observations, and put returns in proportion."""
     return getattr(env, "yardsticks", {})
 
 
-def stack_labels(spec: Spec, timestep: TimeStep) -> tuple[Array, Array]:
+def stack_labels(spec: Spec, timestep: TimeStep, xp: Any = jnp) -> tuple[Array, Array]:
     """One timestep's labels (float32) and their visibility, each [labels] in the order of the spec."""
     names = [label.name for label in spec.labels]
-    values = jnp.array([timestep.labels[name] for name in names], jnp.float32)
-    return values, jnp.array([timestep.visible.get(name, True) for name in names], bool)
+    values = xp.array([timestep.labels[name] for name in names], jnp.float32)
+    return values, xp.array([timestep.visible.get(name, True) for name in names], bool)

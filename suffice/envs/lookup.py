@@ -1,23 +1,48 @@
 """From whatever a user gives as a world, to the world."""
 
 import os
+import re
+import sys
+from collections.abc import Callable
 from typing import Any
 
 from suffice import registry
 from suffice.envs.base import Env
+from suffice.envs.host import AnyEnv, HostEnv
 from suffice.envs.mdp import MDP, load_mdp
+from suffice.envs.outside.gymnax import Gymnax
 from suffice.envs.tabular import Given, Tabular
 from suffice.errors import SufficeError, expect
+from suffice.settings import parse_call
 
-AWorld = Env | MDP | str | os.PathLike[str]
+AWorld = AnyEnv | MDP | str | os.PathLike[str] | Callable[[], Any]
 AnMDP = Tabular | MDP | str | os.PathLike[str]
+_GYMNASIUM_ID = re.compile(r".*-v\d+|.+[/:].+")
 
 
-def as_env(given: AWorld) -> Env:
-    world: Any = load_mdp(given) if is_file(given) else registry.build("env", given)  # type: ignore[arg-type]
+def as_env(given: Any) -> AnyEnv:
+    if is_file(given):
+        given = load_mdp(given)
+    elif isinstance(given, str) and (call := parse_call(given))[0] not in registry.names("env"):
+        given = _gymnasium(call[0], **call[1]) if _GYMNASIUM_ID.fullmatch(call[0]) else given
+    elif callable(given) and (not isinstance(given, type) or issubclass(given, _native_types())):
+        return _gymnasium(given)
+    world = registry.build("env", given)
     if isinstance(world, MDP):
         return Given(given=world)
-    expect(world, Env, "a world, such as Catcher() or its name")
+    if isinstance(world, _native_types()):
+        return _gymnasium(world)
+    if hasattr(world, "step_env"):
+        return Gymnax(world)
+    if isinstance(world, tuple) and world and hasattr(world[0], "step_env"):
+        return Gymnax(*world)
+    expect(world, Env | HostEnv, "a world, such as Catcher(), its name or a Gymnasium id")
+    return world
+
+
+def as_compiled(given: AWorld, purpose: str) -> Env:
+    if isinstance(world := as_env(given), HostEnv):
+        raise SufficeError(f"{purpose} needs a world in JAX, and {registry.spelled(world)} runs on the host.")
     return world
 
 
@@ -25,11 +50,26 @@ def as_mdp(given: AnMDP) -> MDP:
     world = as_env(given)
     if not isinstance(world, Tabular):
         raise SufficeError(
-            f"Exact analysis needs a finite MDP, and {registry.name_of(world)} is not one. Give city, light, "
+            f"Exact analysis needs a finite MDP, and {registry.spelled(world)} is not one. Give city, light, "
             "ring, periodic, gridworld, or a .npz of transitions and rewards."
         )
     return world.mdp
 
 
+def title_of(given: AWorld, world: AnyEnv) -> str:
+    """What results call a world: what the user typed, if that was a name."""
+    return given if isinstance(given, str) and not is_file(given) else registry.spelled(world)
+
+
 def is_file(given: object) -> bool:
     return isinstance(given, os.PathLike) or (isinstance(given, str) and given.lower().endswith(".npz"))
+
+
+def _gymnasium(source: Any, /, **settings: Any) -> HostEnv:
+    return registry.factory("env", "gymnasium")(source, **settings)
+
+
+def _native_types() -> tuple[type, ...]:
+    """Nothing can be one of Gymnasium's before it is imported, and importing it takes time."""
+    gym = sys.modules.get("gymnasium")
+    return (gym.Env, gym.vector.VectorEnv) if gym else ()

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -24,10 +25,10 @@ def play(
 
     The arrow keys act while they are held; space acts once for each press.
     """
-    world = as_env(env)
+    world: Any = as_env(env)
     if not isinstance(world, Playable):
         raise SufficeError(
-            f"{registry.name_of(world)} cannot be shown. Give it `picture` and `keyboard` methods."
+            f"{registry.spelled(world)} cannot be shown. Give it `picture` and `keyboard` methods."
         )
     if policy is not None:
         policy.check(world.spec)

@@ -1,9 +1,17 @@
 from .base import Objective as Objective
 from .base import Sum as Sum
+from .conformance import check_objective as check_objective
+from .curl import Curl as Curl
 from .elbo import Filter as Filter
 from .elbo import Smoother as Smoother
+from .estimators import info_nce as info_nce
+from .estimators import masked_mean as masked_mean
 from .forward import Forward as Forward
 from .inverse import Inverse as Inverse
+from .multi_step_inverse import MultiStepInverse as MultiStepInverse
 from .representations import train as train
+from .reward import Reward as Reward
+from .self_prediction import SelfPrediction as SelfPrediction
 from .state import State as State
 from .trainer import Training as Training
+from .vae import VAE as VAE

@@ -1,21 +1,26 @@
 """The Objective contract, and weighted sums of objectives."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar
 
+import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jax import Array
 from pydantic import Field
 
 from suffice import registry
 from suffice.data.windows import Window
-from suffice.fitting import Metrics
+from suffice.errors import SufficeError
+from suffice.fitting import Metrics, Params
 from suffice.settings import Settings, parse_sum
 from suffice.spaces import Spec
 
 Heads = Mapping[str, Any]
 """Flax modules by name. A loss receives them bound to their weights, ready to call."""
+Views = Sequence[tuple[Array, Array]]
+"""z and its target, for each term of a sum."""
 
 
 class Objective(Settings):
@@ -25,6 +30,8 @@ class Objective(Settings):
     """Whether `target` should come from a moving average of the encoder."""
     reads_episodes: ClassVar[bool] = False
     """Whether the loss takes a recurrent encoder's whole episodes, and not short windows drawn from them."""
+    needs_rewards: ClassVar[bool] = False
+    """Whether to refuse data whose rewards never vary."""
 
     @property
     def window(self) -> int:
@@ -43,6 +50,14 @@ class Objective(Settings):
         `z` is [batch, steps + 1, latent], with at least `self.window` steps. `target` has the same shape and
         carries no gradient. `progress` runs from 0 to 1 over training.
         """
+
+    def augment(self, frames: Array, window: Window, key: Array) -> Array:
+        """A random view of frames [batch, time, ...]. With it, `z` and `target` encode one each."""
+        return frames
+
+    @property
+    def augments(self) -> bool:
+        return type(self).augment is not Objective.augment
 
     @property
     def name(self) -> str:
@@ -86,16 +101,52 @@ class Sum(Objective):
     def loss(
         self, heads: Heads, z: Array, target: Array, window: Window, key: Array, progress: Array
     ) -> tuple[Array, Metrics]:
+        return self.total(heads, [(z, target)] * len(self.terms), window, key, progress)
+
+    def total(
+        self, heads: Heads, views: Views, window: Window, key: Array, progress: Array
+    ) -> tuple[Array, Metrics]:
         weighted = []
         metrics: Metrics = {}
         for index, (weight, term) in enumerate(self.terms):
-            value, own = term.loss(
-                heads[str(index)], z, target, window, jax.random.fold_in(key, index), progress
+            result = term.loss(
+                heads[str(index)], *views[index], window, jax.random.fold_in(key, index), progress
             )
+            value, own = _scalars(term, result)
             name = f"{term.name} #{index + 1}" if f"{term.name}/loss" in metrics else term.name
             metrics |= {f"{name}/{figure}": number for figure, number in {**own, "loss": value}.items()}
             weighted.append(weight * value)
-        return jax.numpy.stack(weighted).sum(), metrics
+        return jnp.stack(weighted).sum(), metrics
+
+
+def _scalars(term: Objective, result: Any) -> tuple[Array, Metrics]:
+    match result:
+        case (value, Mapping() as own) if all(jnp.ndim(each) == 0 for each in (value, *own.values())):
+            return value, dict(own)
+    raise SufficeError(
+        f"The loss of {term.name} must return a scalar, and a dict of scalars that may be empty."
+    )
+
+
+class BoundHeads(nn.Module):
+    """A sum, with its heads as submodules."""
+
+    objective: Sum
+    spec: Spec
+    latent: int
+
+    def setup(self) -> None:
+        self.term = self.objective.heads(self.spec, self.latent)
+
+    def __call__(self, *arguments: Any) -> tuple[Array, Metrics]:
+        return self.objective.total(self.term, *arguments)
+
+    @nn.nowrap
+    @jax.jit(static_argnums=0)
+    def initial(self, window: Window, key: Array) -> Params:
+        z = jnp.zeros((*window.observations.shape[:2], self.latent))
+        views = [(z, z)] * len(self.objective.terms)
+        return self.init(key, views, window, key, jnp.float32(0)).get("params", {})
 
 
 def parse_objective(text: str) -> Sum:

@@ -29,6 +29,13 @@ class _Excerpted(Objective):
     def name(self) -> str:
         return self.term.name
 
+    def augment(self, frames: Array, window: Window, key: Array) -> Array:
+        return self.term.augment(frames, window, key)
+
+    @property
+    def augments(self) -> bool:
+        return self.term.augments
+
     def heads(self, spec: Spec, latent: int) -> Heads:
         return self.term.heads(spec, latent)
 

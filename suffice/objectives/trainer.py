@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -25,10 +24,10 @@ from suffice.encoders.neural import (
 from suffice.encoders.targets import label_targets
 from suffice.errors import SufficeError, unknown
 from suffice.fitting import Checkpoint, Metrics, Params, fit, masked_mean, require_finite
-from suffice.objectives.base import Objective, Sum
+from suffice.objectives.base import BoundHeads, Objective, Sum
 from suffice.objectives.excerpts import on_episodes
 from suffice.results import Results, Row, measured
-from suffice.spaces import Spec
+from suffice.scaling import Scaling, fit_scaling
 
 _CHECKPOINTS, _HELD_OUT_BATCHES = 20, 4
 _RAMP = (0.2, 0.6)
@@ -65,23 +64,11 @@ def head_name(term: int, head: str) -> str:
     return f"term_{term}_{head}"
 
 
-class _Heads(nn.Module):
-    objective: Sum
-    spec: Spec
-    latent: int
-
-    def setup(self) -> None:
-        self.term = self.objective.heads(self.spec, self.latent)
-
-    def __call__(self, *arguments: Any) -> tuple[Array, Metrics]:
-        return self.objective.loss(self.term, *arguments)
-
-
 @dataclass(frozen=True)
 class _Loss:
     """The objective on one encoding of the window, plus the bottleneck."""
 
-    heads: _Heads
+    heads: BoundHeads
     frozen: frozenset[str]
 
     def __call__(
@@ -97,11 +84,18 @@ class _Loss:
             part: jax.lax.stop_gradient(own) if part in self.frozen else own for part, own in params.items()
         }
         noise_key, target_key, loss_key = jax.random.split(key, 3)
-        z, mean, log_sd = encoder.replace(params=params["encoder"]).sequences(window, noise_key)
-        target = encoder.replace(params=average["encoder"]).sequences(window, target_key)[0] if average else z
-        result: Any = self.heads.apply(
-            {"params": params["heads"] | held}, z, jax.lax.stop_gradient(target), window, loss_key, done
-        )
+        online = encoder.replace(params=params["encoder"])
+        slow = encoder.replace(params=average["encoder"]) if average else online
+        z, mean, log_sd = online.sequences(window, noise_key)
+        plain = z, slow.sequences(window, target_key)[0] if average else z
+        views = [
+            (_viewed(term, online, window, noise_key), _viewed(term, slow, window, target_key))
+            if term.augments
+            else plain
+            for _, term in self.heads.objective.terms
+        ]
+        views = [(own, jax.lax.stop_gradient(target)) for own, target in views]
+        result: Any = self.heads.apply({"params": params["heads"] | held}, views, window, loss_key, done)
         loss, metrics = result
         # A term with a latent of its own counts that one's active dimensions.
         own = [metrics.pop(name) for name in list(metrics) if name.endswith("/active_dimensions")]
@@ -114,6 +108,17 @@ class _Loss:
                 price * jnp.interp(done, jnp.array(_RAMP), jnp.array([0.0, 1.0])) * metrics["bottleneck_kl"]
             )
         return loss, metrics
+
+
+def _viewed(term: Objective, encoder: NeuralEncoder, window: Window, key: Array) -> Array:
+    view_key, noise_key = jax.random.split(key)
+    frames = term.augment(jnp.concatenate([window.history, window.observations], 1), window, view_key)
+    history, observations = jnp.split(frames, [window.history.shape[1]], 1)
+    return encoder.sequences(window.replace(history=history, observations=observations), noise_key)[0]
+
+
+def reward_scaling(data: Episodes) -> Scaling:
+    return fit_scaling(data.rewards[:, None], data.steps_in("train"))
 
 
 def optimise(
@@ -132,6 +137,9 @@ def optimise(
     `held` gives heads whose weights are fixed. Only with `labelled` do windows hold their answers.
     """
     total, held = objective.as_sum(), held or {}
+    for _, term in total.terms:
+        if term.needs_rewards and not np.ptp(data.rewards):
+            raise SufficeError(f"The objective {term.name} needs rewards, and this dataset's never vary.")
     encoder = _starting_point(data, settings, seed, start, frozen)
     settings = settings.changed(steps=settings.changed(memory=encoder.memory).budget)
     sample, held_out = (_sampler(data, split, total, encoder, settings, labelled) for split in _SPLITS)
@@ -142,14 +150,12 @@ def optimise(
     }
 
     applied = on_episodes(total, settings.batch) if encoder.memory else total
-    loss = _Loss(_Heads(applied, data.spec, encoder.latent), frozenset(frozen))
+    loss = _Loss(BoundHeads(applied, data.spec, encoder.latent), frozenset(frozen))
     earlier = start.record if start and start.spec.actions == data.spec.actions else None
     if earlier and earlier.origin.get("objective") == origin["objective"]:
         heads = earlier.heads
     else:
-        heads = _initial_heads(
-            loss.heads, sample(seeds.generator(seed, "example")), seeds.key(seed, "head weights")
-        )
+        heads = loss.heads.initial(sample(seeds.generator(seed, "example")), seeds.key(seed, "head weights"))
     constants = jax.device_put((encoder.replace(params=None), held, settings.bottleneck))
     batches = [
         (held_out(seeds.generator(seed, "held out", index)), *constants) for index in range(_HELD_OUT_BATCHES)
@@ -182,7 +188,7 @@ def optimise(
 def _sampler(
     data: Episodes, split: Split, total: Sum, encoder: NeuralEncoder, settings: Training, labelled: bool
 ) -> WindowSampler:
-    episodes = settings.episodes or (8 if data.spec.observations.is_image else 32)
+    episodes = settings.episodes or (8 if data.spec.observations.has_pixels else 32)
     return WindowSampler(
         data,
         split,
@@ -191,6 +197,7 @@ def _sampler(
         history=encoder.frames - 1,
         whole=encoder.memory > 0,
         answers=Answers(label_targets(data).values, data.visible) if labelled else None,
+        scaling=jax.device_put({"observations": encoder.scaling, "rewards": reward_scaling(data)}),
     )
 
 
@@ -238,9 +245,3 @@ def _row(name: str, value: float, step: int) -> Row:
 def _evaluate(loss: _Loss, *arguments: Any) -> Metrics:
     value, metrics = loss(*arguments)
     return {**metrics, "loss": value}
-
-
-@jax.jit(static_argnames="heads")
-def _initial_heads(heads: _Heads, window: Window, key: Array) -> Params:
-    z = jnp.zeros((*window.observations.shape[:2], heads.latent))
-    return heads.init(key, z, z, window, key, jnp.float32(0)).get("params", {})

@@ -9,10 +9,10 @@ from flax import struct
 from jax import Array
 
 from suffice.encoders.networks import MLP, Network
-from suffice.encoders.scaling import Scaling, scaled
 from suffice.fitting import Params
 from suffice.policy import TimeStep, check_actions, from_unit
-from suffice.spaces import Discrete, Spec
+from suffice.scaling import Scaling, scaled
+from suffice.spaces import Discrete, Observations, Spec
 
 _LOG_SD_RANGE = (-5.0, 2.0)
 _NEAR = 10.0
@@ -22,13 +22,14 @@ class Torso(nn.Module):
     """What the actor and the critics read: a network on pixels, or the observation as it is."""
 
     network: Network | None
+    space: Observations
     latent: int = 32
 
     @nn.compact
     def __call__(self, observations: Array) -> Array:
         if self.network is None:
             return observations.reshape(len(observations), -1)
-        return nn.LayerNorm()(nn.Dense(self.latent)(self.network(observations[:, None])))
+        return nn.LayerNorm()(nn.Dense(self.latent)(self.network(observations[:, None], self.space)))
 
 
 class Actor(struct.PyTreeNode):
@@ -63,7 +64,7 @@ class Actor(struct.PyTreeNode):
             # The warm-up may barely move a feature that later moves a lot, so far values grow as a log.
             near = jnp.clip(x, -_NEAR, _NEAR)
             x = near + jnp.sign(x) * jnp.log1p(jnp.abs(x - near))
-        return Torso(self.network).apply({"params": self.torso}, x)
+        return Torso(self.network, self.spec.observations).apply({"params": self.torso}, x)
 
     def outputs(self, features: Array) -> Any:
         """Logits, or the means and then the raw log sds."""

@@ -6,11 +6,11 @@ from typing import Any, Self
 from jax import Array
 from pydantic import Field, PositiveInt
 
-from suffice.encoders.scaling import Scaling
 from suffice.errors import SufficeError
 from suffice.fitting import Metrics
 from suffice.policy import Policy
 from suffice.rl.replay import Replay
+from suffice.scaling import Scaling
 from suffice.settings import Settings
 from suffice.spaces import Discrete, Spec
 

@@ -14,13 +14,13 @@ from suffice import progress, seeds
 from suffice.encoders.emissions import hardened
 from suffice.encoders.neural import Architecture, untrained
 from suffice.encoders.online import EncodedPolicy
-from suffice.encoders.scaling import Scaling
 from suffice.envs.base import Env
 from suffice.envs.driver import play_episodes
 from suffice.fitting import Metrics, Params, fit
 from suffice.policy import TimeStep, action_features, from_unit, no_action
 from suffice.rl.actor import Actor
 from suffice.rl.controlling import mean_return
+from suffice.scaling import Scaling
 from suffice.settings import Settings
 from suffice.spaces import Discrete, Spec
 

@@ -1,7 +1,9 @@
 """What an agent achieves on a representation."""
 
 import os
+from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +11,16 @@ import numpy as np
 
 from suffice import progress, registry, seeds, storage
 from suffice.encoders.base import Encoder
-from suffice.encoders.online import EncodedEnv, EncodedPolicy
-from suffice.encoders.plain import PLAIN
-from suffice.encoders.read_outs import Smoothed, require_causal
-from suffice.envs.base import Env, yardsticks_of
+from suffice.encoders.foreign import as_encoder
+from suffice.encoders.hosted import encoded
+from suffice.encoders.offline import AnEncoder
+from suffice.encoders.online import EncodedPolicy
+from suffice.encoders.read_outs import require_causal
+from suffice.envs import host
+from suffice.envs.base import yardsticks_of
 from suffice.envs.driver import episode_returns
-from suffice.envs.lookup import AWorld, as_env, is_file
+from suffice.envs.host import AnyEnv, HostEnv
+from suffice.envs.lookup import AWorld, as_env, title_of
 from suffice.errors import SufficeError, expect
 from suffice.policy import Policy, RandomPolicy
 from suffice.results import Results, Row, mean_and_error, measured, number
@@ -23,7 +29,7 @@ from suffice.rl.loop import learn
 from suffice.rl.stored import load_policy, save_policy
 
 END_TO_END = "end-to-end"
-_CHECKPOINTS, _EPISODES_AT_ONCE = 10, 100
+_CHECKPOINTS, _EPISODES_AT_ONCE, _LANES = 10, 100, 16
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,38 +58,40 @@ class Control(Results):
 
 
 def control(
-    encoder: Encoder | Smoothed | str | None,
+    encoder: AnEncoder | None,
     env: AWorld,
     *,
     agent: Agent | str = "sac",
     seed: int = 0,
-    episodes: int = 500,
+    episodes: int | None = None,
     **settings: Any,
 ) -> Control:
     """Train an agent on a frozen encoder's z or, given None, on the world's own observations.
 
     "truth" and "raw" name the references that need no training.
     `settings`, such as `steps`, change the agent's. The final return is the last policy's, acting greedily
-    on `episodes` fresh episodes. Each point of the learning curve uses 100 others.
+    on `episodes` fresh episodes: by default 500, or 100 under the host driver. Each point of the
+    learning curve uses 100 others, or 16.
     """
     world = as_env(env)
-    if isinstance(encoder, str) and encoder in PLAIN:
-        encoder = PLAIN[encoder](world.spec)
-    require_causal(encoder)
-    expect(encoder, Encoder | None, 'an encoder (from train or load_encoder), "truth", "raw" or None')
+    require_causal(encoder := as_encoder(encoder, world.spec))
+    expect(
+        encoder, Encoder | None, 'an encoder (from train or load_encoder), a callable, "truth", "raw" or None'
+    )
     chosen: Agent = registry.build("agent", agent).changed(**settings)
-    require_episodes(episodes)
     if not isinstance(encoder, Encoder):
-        seen, name = world, END_TO_END if world.spec.observations.is_image else "raw"
+        seen, name = world, END_TO_END if world.spec.observations.has_pixels else "raw"
     else:
         encoder.check(world.spec)
-        seen, name = EncodedEnv(world, encoder.bare()), encoder.name
+        seen, name = encoded(world, encoder), encoder.name
     chosen = chosen.fitted_to(seen.spec)
+    usual, few = (100, _LANES) if isinstance(seen, HostEnv) else (500, _EPISODES_AT_ONCE)
+    require_episodes(episodes := usual if episodes is None else episodes)
 
     rows = []
     with progress.track(f"{registry.name_of(chosen)} on {name}", chosen.steps or 0) as report:
         for steps, policy in learn(chosen, seen, seed, _CHECKPOINTS):
-            score = mean_return(seen, policy, _EPISODES_AT_ONCE, seed, "learning curve")
+            score = mean_return(seen, policy, few, seed, "learning curve")
             rows.append(measured("return", score, step=steps))
             report(steps, f"return {score:.2f}")
     acting = EncodedPolicy(encoder, policy, world.spec) if isinstance(encoder, Encoder) else policy
@@ -129,7 +137,7 @@ def concluded(
         ),
     ]
     columns: dict[str, Any] = {
-        "env": env if isinstance(env, str) and not is_file(env) else registry.spelled(world),
+        "env": title_of(env, world),
         "representation": name,
         "agent": agent["name"],
         "seed": int(seed),
@@ -138,15 +146,24 @@ def concluded(
     return Control(tuple(replace(row, **columns) for row in (*rows, *finals)), policy, steps, origin)
 
 
-def mean_return(env: Env, policy: Policy, episodes: int, seed: int = 0, purpose: str = "evaluation") -> float:
+def mean_return(
+    env: AnyEnv, policy: Policy, episodes: int, seed: int = 0, purpose: str = "evaluation"
+) -> float:
     """The undiscounted return, averaged over episodes that depend on the seed and the purpose alone."""
     return float(final_returns(env, policy, episodes, seed, purpose).mean())
 
 
 def final_returns(
-    env: Env, policy: Policy, episodes: int, seed: int, purpose: str = "evaluation"
+    env: AnyEnv, policy: Policy, episodes: int, seed: int, purpose: str = "evaluation"
 ) -> np.ndarray:
-    key = seeds.key(seed, purpose)
+    key, (env, policy) = seeds.key(seed, purpose), host.paired(env, policy)
+    if isinstance(env, HostEnv):
+        played, totals = host.episodes(env, policy, key, min(episodes, _LANES), rewards_only=True), []
+        with closing(played), progress.track("playing", episodes) as report:
+            for episode in islice(played, episodes):
+                totals.append(episode.rewards.sum(dtype=np.float64))
+                report(len(totals))
+        return np.array(totals)
     returns = [
         episode_returns(env, policy, key, np.arange(first, first + _EPISODES_AT_ONCE))
         for first in range(0, episodes, _EPISODES_AT_ONCE)

@@ -1,6 +1,7 @@
-"""The compiled learning loop: act, store, update."""
+"""The learning loop: act, store, update. It is compiled whole unless the world runs on the host."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
 import jax
@@ -9,13 +10,15 @@ import numpy as np
 from jax import Array
 
 from suffice import seeds
-from suffice.encoders.scaling import Scaling, fit_scaling
-from suffice.envs import driver
+from suffice.envs import driver, host
 from suffice.envs.base import Env
+from suffice.envs.host import AnyEnv, HostEnv
 from suffice.fitting import Metrics, evenly_spaced, require_finite
 from suffice.policy import Policy, RandomPolicy
 from suffice.rl.agent import Agent
 from suffice.rl.replay import Replay
+from suffice.scaling import Scaling, scaling_for
+from suffice.spaces import Spec
 
 _ROUNDS_AT_ONCE = 250
 
@@ -23,10 +26,11 @@ _ROUNDS_AT_ONCE = 250
 class _Run(NamedTuple):
     learner: Any
     replay: Replay
-    instances: driver.Instance
+    instances: Any
+    """None under the host driver, which keeps them."""
 
 
-def learn(agent: Agent, env: Env, seed: int, checkpoints: int) -> Iterator[tuple[int, Policy]]:
+def learn(agent: Agent, env: AnyEnv, seed: int, checkpoints: int) -> Iterator[tuple[int, Policy]]:
     """Yield (steps taken, greedy policy) at evenly spaced points. Steps round down to whole rounds."""
     spec = env.spec
     agent = agent.fitted_to(spec)
@@ -35,24 +39,37 @@ def learn(agent: Agent, env: Env, seed: int, checkpoints: int) -> Iterator[tuple
     kept = min(agent.capacity // agent.worlds, rounds)
     done = min(-(-agent.warm_up // agent.worlds), kept // 2)
 
-    first = _warm_up(env, seeds.key(seed, "warm-up"), agent.worlds, done)
-    seen = np.asarray(first.observation)
-    scaling = None if spec.observations.is_image else fit_scaling(seen, np.arange(len(seen)))
-    run = _start(agent, env, scaling, first, seeds.key(seed, "agent"), kept * agent.worlds)
+    with ExitStack() as stack:
+        if isinstance(env, HostEnv):
+            outside = stack.enter_context(closing(host.Run(env, agent.worlds, seeds.key(seed, "warm-up"))))
+            warm = host.stacked([outside.round(RandomPolicy(spec.actions)) for _ in range(done)])
+            first, compiled = _flattened(warm), None
+        else:
+            first, compiled = _warm_up(env, seeds.key(seed, "warm-up"), agent.worlds, done), env
+        scaling = scaling_for(spec.observations, np.asarray(first.observation), np.arange(len(first.reward)))
+        run = _start(agent, spec, compiled, scaling, first, seeds.key(seed, "agent"), kept * agent.worlds)
 
-    key = seeds.key(seed, "learning")
-    for stop in [done + offset for offset in evenly_spaced(rounds - done, checkpoints)]:
-        while done < stop:
-            if spec.observations.is_image:
-                # A torso's gradient stays out of compiled loops, where convolutions are many times slower.
-                count, (run, losses) = 1, _round(agent, env, run, key, done, rounds)
-            else:
-                count = min(_ROUNDS_AT_ONCE, stop - done)
-                run, losses = _rounds(agent, env, run, key, done, count, rounds)
-            series = {name: np.atleast_1d(values)[:count] for name, values in jax.device_get(losses).items()}
-            require_finite(series, (done + 1 + np.arange(count)) * agent.worlds, seed)
-            done += count
-        yield done * agent.worlds, jax.tree.map(np.array, agent.policy(run.learner, greedy=True))
+        key = seeds.key(seed, "learning")
+        for stop in [done + offset for offset in evenly_spaced(rounds - done, checkpoints)]:
+            while done < stop:
+                count = 1
+                if compiled is None:
+                    transitions = outside.round(agent.policy(run.learner, greedy=False))
+                    run, losses = _host_round(agent, run, transitions, key, done, rounds)
+                elif spec.observations.has_pixels:
+                    # A torso's gradient stays out of compiled loops, where convolutions are far slower.
+                    run, losses = _round(agent, compiled, run, key, done, rounds)
+                else:
+                    count = min(_ROUNDS_AT_ONCE, stop - done)
+                    run, losses = _rounds(agent, compiled, run, key, done, count, rounds)
+                series = {name: np.atleast_1d(values)[:count] for name, values in losses.items()}
+                require_finite(series, (done + 1 + np.arange(count)) * agent.worlds, seed)
+                done += count
+            yield done * agent.worlds, jax.tree.map(np.array, agent.policy(run.learner, greedy=True))
+
+
+def _flattened(rounds: driver.Transition) -> driver.Transition:
+    return jax.tree.map(lambda rows: rows.reshape(-1, *rows.shape[2:]), rounds)
 
 
 def _begin(env: Env, policy: Policy, key: Array, worlds: int) -> driver.Instance:
@@ -65,18 +82,25 @@ def _warm_up(env: Env, key: Array, worlds: int, rounds: int) -> driver.Transitio
     start = _begin(env, policy, keys[0], worlds)
     _, transitions = jax.lax.scan(lambda now, key: driver.advance(env, policy, now, key), start, keys[1:])
     # The agent starts new episodes, so no backup may run on from these.
-    transitions = transitions._replace(ended=transitions.ended.at[-1].set(True))
-    return jax.tree.map(lambda rows: rows.reshape(-1, *rows.shape[2:]), transitions)
+    return _flattened(transitions._replace(ended=transitions.ended.at[-1].set(True)))
 
 
-@jax.jit(static_argnames=("agent", "capacity"))
+@jax.jit(static_argnames=("agent", "spec", "capacity"))
 def _start(
-    agent: Agent, env: Env, scaling: Scaling | None, first: driver.Transition, key: Array, capacity: int
+    agent: Agent,
+    spec: Spec,
+    env: Env | None,
+    scaling: Scaling | None,
+    first: driver.Transition,
+    key: Array,
+    capacity: int,
 ) -> _Run:
     assert agent.worlds
     weights_key, worlds_key = jax.random.split(key)
-    learner = agent.init(env.spec, scaling, weights_key)
-    instances = _begin(env, agent.policy(learner, greedy=False), worlds_key, agent.worlds)
+    learner = agent.init(spec, scaling, weights_key)
+    instances = (
+        None if env is None else _begin(env, agent.policy(learner, greedy=False), worlds_key, agent.worlds)
+    )
     return _Run(learner, Replay.holding(first, agent.worlds, capacity), instances)
 
 
@@ -86,9 +110,22 @@ def _round(agent: Agent, env: Env, run: _Run, key: Array, index: Array, total: A
     instances, transitions = driver.advance(
         env, agent.policy(run.learner, greedy=False), run.instances, act_key
     )
+    return _learned(agent, run._replace(instances=instances), transitions, update_key, index / total)
+
+
+@jax.jit(static_argnames="agent", donate_argnames="run")
+def _host_round(
+    agent: Agent, run: _Run, transitions: driver.Transition, key: Array, index: Array, total: Array
+) -> tuple[_Run, Metrics]:
+    return _learned(agent, run, transitions, jax.random.fold_in(key, index), index / total)
+
+
+def _learned(
+    agent: Agent, run: _Run, transitions: driver.Transition, key: Array, progress: Array
+) -> tuple[_Run, Metrics]:
     replay = run.replay.add(transitions)
-    learner, losses = agent.update(run.learner, replay, update_key, index / total)
-    return _Run(learner, replay, instances), losses
+    learner, losses = agent.update(run.learner, replay, key, progress)
+    return _Run(learner, replay, run.instances), losses
 
 
 @jax.jit(static_argnames="agent", donate_argnames="run")

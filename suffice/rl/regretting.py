@@ -16,7 +16,7 @@ from suffice.data.episodes import Episodes, concatenate
 from suffice.encoders.online import EncodedPolicy
 from suffice.envs.base import exploration_of
 from suffice.envs.driver import episode_returns, play_episodes
-from suffice.envs.lookup import AWorld, as_env
+from suffice.envs.lookup import AWorld, as_compiled
 from suffice.errors import SufficeError
 from suffice.objectives.base import Objective
 from suffice.objectives.representations import resolve
@@ -89,7 +89,7 @@ def regret(
     The reference is the best of the world's yardsticks and a policy trained on the true system, which is
     `on_truth` if given. It plays the same episodes, so most of their luck cancels. Exploration counts.
     """
-    world, chosen, loop = as_env(env), model_objective(objective), loop or Loop()
+    world, chosen, loop = as_compiled(env, "The loop"), model_objective(objective), loop or Loop()
     require_episodes(episodes)
     fitting, improving = loop.budgeted(training or Training(), backpropagation or Backpropagation())
     title, reference = best_reference(world, on_truth)

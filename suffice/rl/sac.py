@@ -11,12 +11,12 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from suffice.encoders.networks import network_for
 from suffice.encoders.neural import NetworkSetting
-from suffice.encoders.scaling import Scaling
 from suffice.fitting import Metrics, Params, descend, fresh_moments
 from suffice.policy import action_features
 from suffice.rl.actor import Actor, Torso, squashed_sample
 from suffice.rl.agent import Agent
 from suffice.rl.replay import Backup, Replay
+from suffice.scaling import Scaling
 from suffice.spaces import Discrete, Spec
 
 
@@ -49,7 +49,7 @@ class SAC(Agent):
 
     def defaults(self, spec: Spec) -> dict[str, Any]:
         actions, observations = spec.actions, spec.observations
-        has_torso = observations.is_image or self.network is not None
+        has_torso = observations.has_pixels or self.network is not None
         return super().defaults(spec) | {
             "target_entropy": 0.3 * math.log(actions.count)
             if isinstance(actions, Discrete)
@@ -61,7 +61,7 @@ class SAC(Agent):
     def init(self, spec: Spec, scaling: Scaling | None, key: Array) -> Learner:
         torso_key, actor_key, *critic_keys = jax.random.split(key, 4)
         shell = Actor(None, None, scaling, spec, self.network, self.hidden)
-        features, torso = Torso(self.network).init_with_output(
+        features, torso = Torso(self.network, spec.observations).init_with_output(
             torso_key, jnp.zeros((1, *spec.observations.shape))
         )
         actions = jnp.zeros((1, 0 if isinstance(spec.actions, Discrete) else spec.actions.size))

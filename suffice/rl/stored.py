@@ -7,6 +7,7 @@ from typing import Any
 from suffice import registry, storage
 from suffice.encoders.base import Encoder
 from suffice.encoders.online import EncodedPolicy
+from suffice.encoders.own_module import stored_network
 from suffice.encoders.stored import load_encoder
 from suffice.errors import SufficeError
 from suffice.policy import Policy
@@ -31,7 +32,7 @@ def save_policy(policy: Policy, path: str | os.PathLike[str], record: dict[str, 
         manifest = {
             "spec": actor.spec.model_dump(),
             "world": policy.spec.model_dump() if isinstance(policy, EncodedPolicy) else None,
-            "network": actor.network and registry.describe_for_loading("network", actor.network),
+            "network": actor.network and registry.describe(actor.network),
             "hidden": actor.hidden,
         }
         storage.write_manifest(folder, "policy", manifest | record)
@@ -47,7 +48,7 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
             weights.get("torso", {}),
             weights.get("scaling"),
             Spec(**manifest["spec"]),
-            registry.build("network", manifest["network"]),
+            manifest["network"] and stored_network(manifest["network"]),
             tuple(manifest["hidden"]),
             greedy=True,
             critics=weights.get("critics"),

@@ -12,10 +12,11 @@ from pydantic import Field, PositiveInt
 from suffice import registry
 from suffice.analysis.audit.auditing import parts_of
 from suffice.analysis.exact.objectives import named_objectives
+from suffice.encoders.foreign import is_named
 from suffice.encoders.networks import network_for
 from suffice.encoders.plain import PLAIN
 from suffice.encoders.true_model import TRUE_MODEL, true_model
-from suffice.envs.lookup import as_env, is_file
+from suffice.envs.lookup import as_compiled, as_env, is_file
 from suffice.errors import SufficeError, unknown
 from suffice.objectives.base import Objective
 from suffice.objectives.trainer import Training
@@ -136,7 +137,7 @@ class Study(Procedure):
             if TRUE_MODEL in objectives:
                 true_model(world)
             if self.loop:
-                require_reference(world)
+                require_reference(as_compiled(world, "The loop"))
             network_for(spec.observations, self.training.network)
             self.agent.fitted_to(spec)
             if {"truth", "supervised"} & set(self.representations):
@@ -150,7 +151,11 @@ class Study(Procedure):
     def _check_offline(self) -> None:
         if self.grid:
             raise SufficeError("A [grid] sweeps the loop's settings. Add a [loop] table, or remove the grid.")
-        models = {recipe(name).read_out is not None for name in self.representations if name not in PLAIN}
+        models = {
+            recipe(name).read_out is not None
+            for name in self.representations
+            if name not in PLAIN and not is_named(name)
+        }
         if len(models) > 1 and not self.training.memory:
             raise SufficeError(
                 "State-space models are recurrent, and the other encoders here would not be, so they "

@@ -20,12 +20,14 @@ from suffice.data.episodes import Episodes
 from suffice.data.stored import load
 from suffice.data.summary import coverage
 from suffice.encoders.base import Encoder
+from suffice.encoders.foreign import as_encoder, is_named
 from suffice.encoders.read_outs import DEFAULT, Smoothed, source_of
 from suffice.encoders.stored import load_encoder
 from suffice.encoders.true_model import TRUE_MODEL, true_model
-from suffice.envs.base import Env
-from suffice.envs.lookup import as_env
+from suffice.envs.host import AnyEnv
+from suffice.envs.lookup import as_compiled, as_env
 from suffice.objectives.representations import train
+from suffice.observations import shown
 from suffice.policy import Policy
 from suffice.results import Row
 from suffice.rl.controlling import END_TO_END, Control, control, load_control
@@ -75,7 +77,7 @@ class _Work:
     """For the manifest."""
 
     @cached_property
-    def env(self) -> Env:
+    def env(self) -> AnyEnv:
         return as_env(self.cell.world)
 
     def offline(self) -> tuple[Encoder | Smoothed | None, Control | None]:
@@ -106,7 +108,10 @@ class _Work:
         if isinstance(self.env.spec.actions, Continuous):
             on_truth = load_policy(
                 self._shared(
-                    "references", lambda path: save_policy(train_on_truth(self.env), path, {}, force=False)
+                    "references",
+                    lambda path: save_policy(
+                        train_on_truth(as_compiled(self.env, "The loop")), path, {}, force=False
+                    ),
                 )
             )
         settings = {
@@ -123,10 +128,9 @@ class _Work:
             self.rows += encoder.log.rows
         if read_out == DEFAULT:
             self.rows += assess(encoder, data, seed=seed, gap=self.procedure.gap).rows
-        if data.spec.observations.is_image:
-            self.exhibits["frames"] = data.observations[
-                np.linspace(0, data.lengths[0] - 1, _FRAMES).astype(int)
-            ]
+        if data.spec.observations.has_pixels:
+            frames = data.observations[np.linspace(0, data.lengths[0] - 1, _FRAMES).astype(int)]
+            self.exhibits["frames"] = shown(data.spec.observations, frames)
         if data.spec.labels and read_out == DEFAULT:
             self.exhibits["beliefs"] = beliefs(source_of(encoder).inferrer, data, seed)
         if not has_evidence(data.spec, parts):
@@ -157,6 +161,8 @@ class _Work:
         return load_control(self._shared("agents", make))
 
     def _trained(self, objective: str) -> Encoder:
+        if is_named(objective):
+            return as_encoder(objective, self.env.spec)
         given: dict[str, Any] = {"model": true_model(self.env)} if objective == TRUE_MODEL else {}
         settings = dict(self.procedure.training) | given
         return train("smoother" if given else objective, self._dataset(), seed=self.cell.seed, **settings)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from suffice.encoders.foreign import is_named
 from suffice.encoders.read_outs import DEFAULT, READ_OUTS
 from suffice.encoders.true_model import TRUE_MODEL
 from suffice.errors import SufficeError
@@ -20,6 +21,8 @@ class Recipe(NamedTuple):
 
 
 def recipe(name: str) -> Recipe:
+    if is_named(name):
+        return Recipe(name, None)
     stem, _, suffix = name.rpartition("-")
     if not stem or suffix not in (*READ_OUTS, POLICY):
         stem, suffix = name, ""

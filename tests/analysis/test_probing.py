@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ from worlds import Lamp, Trio
 import suffice
 from suffice import SufficeError
 from suffice.spaces import Label
+
+probe = partial(suffice.probe, audit=False)
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +44,7 @@ def known(data):
 
 
 def test_scores_match_their_closed_forms(known):
-    probes = suffice.probe(*known, reference=False)
+    probes = probe(*known, reference=False)
     expected = {
         ("linear_r2", "noisy"): 0.9,
         ("probe_r2", "noisy"): 0.9,
@@ -67,15 +70,14 @@ def test_the_linear_probe_reaches_least_squares(known):
         data.labels[:, 0],
     )
     errors = x[test] @ np.linalg.lstsq(x[train].astype(float), y[train])[0] - y[test]
-    score = suffice.probe(features, data, reference=False).final("linear_r2", "noisy")
+    score = probe(features, data, reference=False).final("linear_r2", "noisy")
     assert score == pytest.approx(1 - (errors**2).mean() / y[test].var(), abs=0.002)
 
 
 def test_scale_shift_and_a_constant_column_change_no_score(known):
     features, data = known
     plain, moved = (
-        suffice.probe(each, data, reference=False)
-        for each in (features, np.insert(1000 * features + 5e4, 1, 7, 1))
+        probe(each, data, reference=False) for each in (features, np.insert(1000 * features + 5e4, 1, 7, 1))
     )
     assert plain.verdicts == moved.verdicts
     for key in (
@@ -90,7 +92,7 @@ def test_scale_shift_and_a_constant_column_change_no_score(known):
 def test_a_nearly_dead_column_does_not_hide_what_the_others_keep(data):
     rare = np.zeros(len(data.labels), "f")
     rare[data.rows_in("train")[5]], rare[data.rows_in("test")[5]] = 1e-3, 1
-    probes = suffice.probe(np.column_stack([data.labels, rare]), data, reference=False)
+    probes = probe(np.column_stack([data.labels, rare]), data, reference=False)
     assert min(probes.final("probe_r2", label.name) for label in data.spec.labels) > 0.95
 
 
@@ -102,7 +104,7 @@ def test_features_that_only_identify_the_episode_score_nothing(catcher):
     nearest = known[KDTree(features[known]).query(features[unknown])[1]]
     assert (fruit[nearest] == fruit[unknown]).mean() > 0.98, "a split by frame would leak"
 
-    probes = suffice.probe(features, catcher, reference=False)
+    probes = probe(features, catcher, reference=False, aligned=True)
     assert probes.final("probe_r2", "fruit_x") <= 0.05
     assert probes.final("linear_r2", "fruit_x") <= 0.05
 
@@ -111,7 +113,7 @@ def test_verdicts_come_from_a_supervised_reference(data):
     moved, drifting, _ = data.labels.T
     hidden = np.random.default_rng(0).normal(size=len(moved))
     data = relabelled(data, moved=moved, drifting=drifting, hidden=hidden, constant=np.ones(len(moved)))
-    probes = suffice.probe(moved, data)
+    probes = probe(moved, data)
     assert probes.verdicts == {
         "moved": "kept",
         "drifting": "lost",
@@ -127,7 +129,7 @@ def test_verdicts_come_from_a_supervised_reference(data):
 def test_labels_are_ignored_where_they_cannot_be_seen(data):
     hidden = np.random.default_rng(0).random(data.labels.shape) < [0.5, 0, 1]
     masked = replace(data, labels=np.where(hidden, np.float32(1e6), data.labels), visible=~hidden)
-    probes = suffice.probe(data.labels, masked, reference=False)
+    probes = probe(data.labels, masked, reference=False)
     assert probes.final("probe_r2", "moved") > 0.99
     assert np.isnan(probes.final("probe_r2", "noise"))
 
@@ -138,25 +140,25 @@ def test_wide_integer_features():
     features = np.column_stack(
         [data.observations.reshape(1000, -1), random.integers(256, size=(1000, 1000), dtype="B")]
     )
-    probes = suffice.probe(features, data, reference=False)
+    probes = probe(features, data, reference=False)
     assert min(probes.final("probe_accuracy", "side"), probes.final("linear_accuracy", "side")) > 0.95
 
 
 def test_the_mean_is_scored_beside_the_sample(data):
     encoder = suffice.train("random", data)
     noisy = encoder.replace(noisy=True, params=encoder.params | {"log_sd": np.full(32, 4, "f")})
-    probes = suffice.probe(noisy, data, reference=False)
+    probes = probe(noisy, data, reference=False)
     assert probes.final("probe_r2", "moved") < 0.05
     assert probes.final("mean_r2", "moved") > 0.95
 
 
 def test_refusals(data):
     with pytest.raises(SufficeError, match="must be a supervised encoder"):
-        suffice.probe(data.labels, data, reference=suffice.train("raw", data))
+        probe(data.labels, data, reference=suffice.train("raw", data))
     with pytest.raises(SufficeError, match="20000 rows of features for 22000 observations"):
-        suffice.probe(np.zeros((20_000, 2)), data)
+        probe(np.zeros((20_000, 2)), data)
     for split in ("train", "test"):
         features = data.labels.copy()
         features[data.rows_in(split)[0]] = np.nan
         with pytest.raises(SufficeError, match="NaN"):
-            suffice.probe(features, data)
+            probe(features, data)

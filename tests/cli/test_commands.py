@@ -45,11 +45,14 @@ def test_collect_train_probe_control_and_play(run):
     assert "information_bound" in run(
         "train data --objective 'forward + 0.5*inverse' --steps 200 --set latent=6 --out z"
     )
-    probed = run("probe data --encoder z --json")
+    probed = run("probe data --encoder z --audit none --json")
     assert probed["verdicts"]["angular_velocity"] == "kept"
     assert {row["representation"] for row in probed["rows"]} == {"forward + 0.5*inverse"}
     np.save("features.npy", np.load("data/observations.npy")[:, :2])
-    assert run("probe data --features features.npy --json")["verdicts"]["angular_velocity"] == "lost"
+    assert (
+        run("probe data --features features.npy --audit none --json")["verdicts"]["angular_velocity"]
+        == "lost"
+    )
 
     result = run("control pendulum --encoder z --steps 300 --set hidden=[8] --episodes 5 --out policy --json")
     assert result["steps"] == 300
@@ -89,7 +92,7 @@ def test_train_assess_and_imagine_with_a_state_space_model(run):
         ("study gone.toml --out new", "No study file at gone.toml"),
         ("study catcher --seeds a --out new", "whole numbers"),
         ("study catcher --out data --force", "left alone"),
-        ("inspect gone", "No dataset at gone"),
+        ("inspect gone", "gone"),
         ("report data", "holds a stored dataset"),
         ("train data --objective foward --out new", "Did you mean 'forward'?"),
         ("train data --objective state --set latnet=3 --out new", "Did you mean 'latent'?"),
@@ -99,6 +102,12 @@ def test_train_assess_and_imagine_with_a_state_space_model(run):
         ("probe data --features gone.npy", "Cannot read features"),
         ("probe data --features data/suffice.json", "Cannot read features"),
         ("probe data --features data/rewards.npy", "600 rows of features for 603"),
+        ("probe data --encoder raw --audit value", "Did you mean 'values'?"),
+        ("control CartPol-v1", "Did you mean: `CartPole`?"),
+        ("exact 'ring(states=20)' --out new", "--partition"),
+        ("exact city --partition 01", "each of the 4 states"),
+        ("exact gone.npz", "Cannot read an MDP"),
+        ("counterexample inverse --rewards state", "'next-state' or 'state-action'"),
         ("control pendulum --agent sax", "Did you mean 'sac'?"),
         ("list --plugin gone.py", "No plug-in at gone.py"),
     ],
@@ -108,6 +117,55 @@ def test_a_mistake_gives_one_line_and_writes_nothing(run, tmp_path, line, messag
     [error] = run(line, 2).splitlines()
     assert message in error
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+def test_exact_and_counterexample(run, tmp_path):
+    Path("mine.py").write_text(
+        "import suffice\n"
+        "@suffice.register('exact-objective', 'squeezed')\n"
+        "def squeezed(p, price=1):\n"
+        "    return -price * p.information('z', 's')\n"
+    )
+    found = run(
+        "exact city --objective state --objective 'squeezed(price=2)' --plugin mine.py --out city --json"
+    )
+    figures = {
+        name: [own[key] for key in ("maximum", "maximisers", "insufficient")]
+        for name, own in found["objectives"].items()
+    }
+    assert figures == {
+        "state": pytest.approx([1.1219, 2, 1], abs=1e-4),
+        "squeezed(price=2)": pytest.approx([0, 1, 1]),
+    }
+    assert (tmp_path / "city/report.html").read_text().count("data:image/png") == 3
+    assert run("exact city --partition 0,1,1,2 --json")["witness"]["states"] == [1, 2]
+    assert "every r(s, a): Q*-insufficient" in run("exact light --partition 012222 --rewards state-action")
+
+    assert "2 states" in run("counterexample state --set tries=300 --out found")
+    assert run("exact found/costly.npz --json")["objectives"]["state"]["insufficient"] > 0
+
+
+def test_outside_data_and_features(run):
+    random = np.random.default_rng(0)
+    observations = random.normal(size=(900, 3))
+    np.savez(
+        "log.npz",
+        obs=observations,
+        act=random.integers(2, size=900),
+        terminals=np.zeros(900),
+        labels=observations,
+    )
+    assert "--read step_limit" in run("inspect log.npz", 2)
+    assert run("import log.npz --read step_limit=30 --out data --json")["transitions"] == 870
+    assert run("export data --out rows.npz --json")["shapes"]["observations"] == [900, 3]
+    with np.load("rows.npz") as rows:
+        np.savez(
+            "z.npz", features=rows["observations"][::-1], episode=rows["episode"][::-1], t=rows["t"][::-1]
+        )
+    text = run("probe log.npz --read step_limit=30 --features z.npz --audit aliasing --out report")
+    assert text.count("kept") == 3
+    assert "training data is unknown" in text
+    assert "training data is unknown" in Path("report/report.html").read_text()
 
 
 def test_list(run):

@@ -10,7 +10,7 @@ import suffice
 from suffice import SufficeError, registry
 from suffice.data import WindowSampler
 from suffice.data.windows import in_order
-from suffice.encoders import EncodedEnv, Encoder, Network
+from suffice.encoders import EncodedEnv, Encoder
 from suffice.envs.driver import play_episodes
 from suffice.policy import RandomPolicy, no_action
 from suffice.spaces import Observations
@@ -136,14 +136,6 @@ def test_vector_observations_are_standardised():
     np.testing.assert_allclose(first, second, atol=1e-4)
 
 
-def test_refusals(tmp_path):
-    class Nameless(Network):
-        def layers(self, x):
-            return x
-
-    data = suffice.collect(Trio(), 300)
+def test_a_network_for_images_refuses_vectors():
     with pytest.raises(SufficeError, match="Use network=dense"):
-        suffice.train("random", data, network="patches")
-    with pytest.raises(SufficeError, match=r"suffice\.register"):
-        suffice.train("random", data, network=Nameless()).save(tmp_path / "encoder")
-    assert not list(tmp_path.iterdir())
+        suffice.train("random", suffice.collect(Trio(), 300), network="patches")

@@ -8,7 +8,7 @@ from suffice.envs import Catcher, MountainHike
 from suffice.envs.base import Playable, exploration_of
 from suffice.envs.driver import play_episodes
 
-WORLDS = {name: registry.build("env", name) for name in registry.names("env")}
+WORLDS = {name: registry.build("env", name) for name in registry.BUILT_IN_WORLDS}
 WORLDS["drifting"] = Catcher(distractors=2, motion="drift")
 WORLDS["encoded"] = EncodedEnv(Catcher(), Truth(Catcher().spec))
 

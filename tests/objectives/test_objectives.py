@@ -5,11 +5,9 @@ import pytest
 from worlds import Trio
 
 import suffice
-from suffice import SufficeError, registry
+from suffice import SufficeError
 from suffice.objectives import Forward, Inverse, State
 from suffice.objectives.base import parse_objective
-from suffice.objectives.representations import resolve
-from suffice.objectives.state_space import elbo_index
 
 SMALL = {
     "steps": 600,
@@ -26,9 +24,7 @@ def linear_r2(encoder, data):
 
 
 @pytest.mark.parametrize("continuous", [False, True])
-@pytest.mark.parametrize(
-    "name", [name for name in registry.names("objective") if elbo_index(resolve(name)) is None]
-)
+@pytest.mark.parametrize("name", ["forward", "inverse", "state"])
 def test_each_objective_keeps_what_its_information_needs(name, continuous):
     data = suffice.collect(Trio(continuous=continuous), 10_000)
     encoder = suffice.train(name, data, **SMALL)

@@ -5,13 +5,14 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
 from filelock import FileLock
 
 import suffice
-from suffice import SufficeError, registry
+from suffice import SufficeError
 from suffice.studies.cells import plan
 from suffice.studies.definition import read_study
 from suffice.studies.presets import preset_files
@@ -46,14 +47,8 @@ data.steps = 300
 training.steps = 20
 training.network = "dense"
 agent.steps = 4000
+audit = ["values", "aliasing"]
 """
-
-
-@pytest.fixture(scope="module", autouse=True)
-def own_registry():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(registry, "_entries", {kind: dict(own) for kind, own in registry._entries.items()})
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +79,7 @@ def test_the_table_and_the_page(finished):
     assert finals[finals.metric.isin(["return", "probe_accuracy"])].value.tolist() == [1, 1, 1, 1]
     assert set(table.env) == {"'" + NASTY}
     assert "truth: return 1.00" in str(finished)
+    assert finals[finals.metric == "value_loss"].value.tolist() == [0, 0]
 
     page = (finished.folder / "report.html").read_text()
     assert "<script>" not in page
@@ -193,8 +189,21 @@ def test_mistakes_are_refused_before_any_work(file, tmp_path, old, new, message)
     assert not (tmp_path / "out").exists()
 
 
+def test_an_exact_study_reads_its_files_from_beside_itself(tmp_path):
+    np.savez(tmp_path / "mine.npz", **suffice.envs.City().mdp.arrays)
+    text = 'envs = ["mine.npz", "search(tries=200)"]\nrepresentations = ["state"]\nseeds = [0]\n[exact]'
+    (tmp_path / "exact.toml").write_text(text)
+    outcome = suffice.study(tmp_path / "exact.toml", tmp_path / "out", workers=1)
+    assert "insufficient, as at the maximiser 0112" in str(outcome)
+    assert outcome.final("counterexample_states", "π*") == 2
+    assert (tmp_path / "out/report.html").read_text().count("data:image/png") == 4
+    np.savez(tmp_path / "mine.npz", **suffice.envs.Light().mdp.arrays)
+    with pytest.raises(SufficeError, match="1 finished cells"):
+        suffice.study(tmp_path / "exact.toml", tmp_path / "out")
+
+
 @pytest.mark.parametrize("name", preset_files())
 def test_presets_plan(name):
     study = read_study(name, None, ())
-    cells = len(study.envs) * len(study.representations) * 3 * (4 if name == "regret" else 1)
+    cells = len(study.envs) * len(study.representations) * {"regret": 12, "counterexamples": 1}.get(name, 3)
     assert len({cell.name for cell in plan(study)}) == cells

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from suffice import seeds
 from suffice.analysis.audit.subject import Subject
+from suffice.observations import shown
 from suffice.results import Row, measured
 from suffice.spaces import Label
 
@@ -138,4 +139,11 @@ def _pair(
     if q is not None:
         values[BEST_ACTION] = q[rows].argmax(1).tolist()
     steps = rows - data.first_row[episodes]
-    return Aliased(target, distance, episodes.tolist(), steps.tolist(), values, data.observations[rows])
+    return Aliased(
+        target,
+        distance,
+        episodes.tolist(),
+        steps.tolist(),
+        values,
+        shown(data.spec.observations, data.observations[rows]),
+    )

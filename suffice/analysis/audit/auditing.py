@@ -1,6 +1,7 @@
 """Running the parts of an audit that the data, the encoder and the world allow."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from suffice import registry
@@ -10,7 +11,7 @@ from suffice.analysis.audit.subject import Subject
 from suffice.analysis.audit.transitions import transition_rows
 from suffice.analysis.audit.values import true_values, value_rows
 from suffice.data.episodes import Episodes
-from suffice.envs.base import Env
+from suffice.envs.host import AnyEnv
 from suffice.envs.lookup import AWorld, as_env
 from suffice.envs.tabular import Tabular
 from suffice.errors import SufficeError, unknown
@@ -28,8 +29,8 @@ Parts = bool | str | Collection[str]
 class Evidence:
     rows: list[Row] = field(default_factory=list)
     aliased: list[Aliased] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
-    """What was left out, and what it needs."""
+    notes: list[str] = field(default_factory=list)
+    """For the reader, such as what was left out and what it needs."""
 
 
 def parts_of(audit: Parts) -> list[str]:
@@ -41,14 +42,16 @@ def parts_of(audit: Parts) -> list[str]:
     return parts
 
 
-def world_of(data: Episodes, given: AWorld | None) -> Env | None:
+def world_of(data: Episodes, given: AWorld | None) -> AnyEnv | None:
     """The given world, or else the one that the data was collected from, if that has a name."""
     if given is None:
-        origin = data.origin.get("env", {})
-        world = as_env(origin) if origin.get("name") in registry.names("env") else None
-        return world if world and world.spec == data.spec else None
+        world = _origin_of(data)
+        return world if world and world.spec.changed(horizon=1) == data.spec.changed(horizon=1) else None
     world = as_env(given)
-    data.spec.require_same_interface(world.spec, "dataset")
+    data.spec.observations.require(world.spec.observations, "dataset's encoder")
+    mine, theirs = data.spec.actions, world.spec.actions
+    if (type(mine), mine.size) != (type(theirs), theirs.size):
+        raise SufficeError(f"The dataset has {mine}, but this world has {theirs}. Give the one it came from.")
     if data.spec.labels and _names(data.spec) != _names(world.spec):
         raise SufficeError(
             f"The dataset's labels are {_names(data.spec)}, but this world's are {_names(world.spec)}. "
@@ -57,11 +60,24 @@ def world_of(data: Episodes, given: AWorld | None) -> Env | None:
     return world
 
 
+def _origin_of(data: Episodes) -> AnyEnv | None:
+    """Only a registered name is built. A Gymnasium id with a colon would import the module that it names."""
+    described, title = data.origin.get("env", {}), data.origin.get("name", "")
+    for own in (described, title) if described else ():
+        name = own["name"] if own is described else own.partition("(")[0]
+        if name in registry.names("env") and ":" not in (
+            str(described.get("source", "")) if own is described else own
+        ):
+            with suppress(SufficeError):
+                return as_env(own)
+    return None
+
+
 def has_evidence(spec: Spec, parts: Collection[str]) -> bool:
     return bool(spec.labels or {"transitions", "aliasing"}.intersection(parts))
 
 
-def needs_agent(env: Env) -> bool:
+def needs_agent(env: AnyEnv) -> bool:
     """Whether Q* has to come from an agent on the true state."""
     return has_values(env.spec) and not isinstance(env, Tabular)
 
@@ -71,7 +87,7 @@ def has_values(spec: Spec) -> bool:
 
 
 def audited(
-    subject: Subject, parts: Collection[str], env: Env | None, critic: Critic | None, policy: Policy | None
+    subject: Subject, parts: Collection[str], env: AnyEnv | None, critic: Critic | None, policy: Policy | None
 ) -> Evidence:
     data, found, q = subject.data, Evidence(), None
     if "values" in parts and has_values(data.spec):
@@ -82,9 +98,7 @@ def audited(
                 else LearnedCritic.of(control("truth", env, seed=subject.seed, episodes=1).policy)
             )
         if critic is None:
-            found.skipped.append(
-                "The value probe needs the data's world (--env), or a truth agent (--critic)."
-            )
+            found.notes.append("The value probe needs the data's world (--env), or a truth agent (--critic).")
         else:
             q = true_values(critic, data)
             found.rows += value_rows(subject, critic, q, env)
@@ -101,9 +115,7 @@ def audited(
         if env and subject.encoder and (acting := policy or critic):
             found.rows += visited_rows(subject, env, acting)
         else:
-            found.skipped.append(
-                "Probes on visited states need an encoder, its world (--env) and a --policy."
-            )
+            found.notes.append("Probes on visited states need an encoder, its world (--env) and a --policy.")
     return found
 
 

@@ -10,7 +10,7 @@ from suffice.analysis.decoders import fit_decoders
 from suffice.data.collection import collect
 from suffice.data.episodes import SPLITS
 from suffice.encoders.offline import encode
-from suffice.envs.base import Env
+from suffice.envs.host import AnyEnv
 from suffice.policy import Policy
 from suffice.results import Row, measured
 
@@ -40,7 +40,7 @@ def shuffled_rows(subject: Subject) -> list[Row]:
     return decoders.scores("shuffled", subject.features, shuffled, data.rows_in("test"))
 
 
-def visited_rows(subject: Subject, env: Env, policy: Policy) -> list[Row]:
+def visited_rows(subject: Subject, env: AnyEnv, policy: Policy) -> list[Row]:
     """The dataset's probes, scored on fresh episodes of a policy.
 
     They are not fitted again: a good agent puts the paddle under the fruit, and a new probe would read that.

@@ -7,7 +7,7 @@ import numpy as np
 
 from suffice.analysis.decoders import Decoders, fit_decoders
 from suffice.analysis.heads import Whitening
-from suffice.data.episodes import Episodes, Split
+from suffice.data.episodes import Episodes
 from suffice.encoders.base import Encoder
 from suffice.encoders.offline import encode
 from suffice.encoders.read_outs import Smoothed
@@ -37,7 +37,7 @@ class Subject:
         return Subject.of(quiet, self.data, self.seed) if quiet else None
 
     def drawn(self, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """z with fresh noise, borrowed from other rows, so that a long fit cannot learn the noise by heart."""
+        """z with fresh noise, borrowed from other rows, so that a long fit cannot learn it by heart."""
         if self.mean is None:
             return self.features[rows]
         others = random.integers(len(self.features), size=len(rows))
@@ -55,6 +55,3 @@ class Subject:
     def sources(self) -> np.ndarray:
         """[steps]: the row of the observation in which each action was taken."""
         return np.arange(self.data.steps) + np.repeat(np.arange(len(self.data)), self.data.lengths)
-
-    def steps_in(self, split: Split) -> np.ndarray:
-        return np.flatnonzero(np.repeat(self.data.episodes_in(split), self.data.lengths))

@@ -135,16 +135,20 @@ class Audit:
     @property
     def _informations(self) -> Table:
         def cell(name: str, kind: str, target: str) -> str:
-            value, ceiling = (self._mean(name, f"frozen_{own}", target) for own in (kind, "ceiling"))
+            value, ceiling, error = (
+                self._mean(name, f"frozen_{own}", target) for own in (kind, "ceiling", "error")
+            )
             limit = "" if math.isnan(ceiling) else f" of {number(ceiling)}"
-            return number(value) + limit + ", near the ceiling" * (value > (1 - NEAR_CEILING) * ceiling)
+            return f"{number(value)} ({number(error)}){limit}" + ", near the ceiling" * (
+                value > (1 - NEAR_CEILING) * ceiling
+            )
 
         columns = ("bound", "forward"), ("bound", "state"), ("estimate", "inverse")
         return Table(
             "Information with the encoder frozen, in nats",
             ("representation", "forward, lower bound", "state, lower bound", "inverse, estimate"),
             [[name, *(cell(name, *column) for column in columns)] for name in self._with("frozen_bound")],
-            "On test episodes, each beside the most that its estimator could show. These need no labels.",
+            "On test episodes: the figure, its standard error within a seed, and the most that it could be.",
         )
 
     @property

@@ -17,8 +17,10 @@ from suffice.data.episodes import SPLITS
 from suffice.encoders.networks import MLP
 from suffice.fitting import Metrics
 from suffice.objectives.estimators import action_surprise, closeness, info_nce
+from suffice.objectives.trainer import reward_scaling
 from suffice.policy import action_features
 from suffice.results import Row, measured
+from suffice.scaling import scaled
 from suffice.spaces import Actions, Discrete
 
 _STEPS, _BATCH, _LEARNING_RATE, _WIDTH, _RANK = 3000, 256, 1.5e-2, 128, 64
@@ -107,8 +109,8 @@ class _Heads(nn.Module):
 
 def transition_rows(subject: Subject) -> list[Row]:
     data, actions, sources = subject.data, subject.data.spec.actions, subject.sources
-    train, validation, test = map(subject.steps_in, SPLITS)
-    rewards = (data.rewards - data.rewards[train].mean()) / (data.rewards[train].std() or 1)
+    train, validation, test = map(data.steps_in, SPLITS)
+    rewards = np.asarray(scaled(reward_scaling(data), jnp.asarray(data.rewards)))
     random = seeds.generator(subject.seed, "transitions")
 
     def batch_of(steps: np.ndarray) -> _Batch:
@@ -138,12 +140,18 @@ def transition_rows(subject: Subject) -> list[Row]:
         ]
     )
     own = {name: np.concatenate([part[name] for part in parts])[: len(test)] for name in parts[0]}
-    information = [
-        *(("bound", name, own[name].mean()) for name in _CONTRASTED),
-        *(("ceiling", name, math.log(count + 1)) for name in _CONTRASTED),
-        ("estimate", "inverse", (own["policy surprise"] - own["inverse surprise"]).mean()),
-        *([("ceiling", "inverse", math.log(actions.count))] if isinstance(actions, Discrete) else []),
-    ]
+    own["estimate"], episodes = (
+        own["policy surprise"] - own["inverse surprise"],
+        (sources - np.arange(data.steps))[test],
+    )
+    ceilings = dict.fromkeys(_CONTRASTED, math.log(count + 1))
+    ceilings |= {"inverse": math.log(actions.count)} if isinstance(actions, Discrete) else {}
+    information = [("ceiling", name, ceiling) for name, ceiling in ceilings.items()]
+    for kind, name, terms in (
+        *(("bound", name, own[name]) for name in _CONTRASTED),
+        ("estimate", "inverse", own["estimate"]),
+    ):
+        information += [(kind, name, terms.mean()), ("error", name, _error(terms, episodes))]
     rows = [measured(f"frozen_{kind}", value, target=name, unit="nats") for kind, name, value in information]
     rows.append(measured("reward_r2", r_squared(rewards[test], own["reward"])))
     readings, taken = {"z": own["policy"], "z, z'": own["inverse"]}, data.actions[test]
@@ -168,3 +176,9 @@ def _hushed(subject: Subject) -> Whitening:
     gains = np.sqrt(signal.clip(1e-2, 1))
     reach = np.maximum(-whitening.low, whitening.high).max() * np.ones_like(gains)
     return whitening.replace(matrix=whitening.matrix @ (axes * gains), low=-reach, high=reach)
+
+
+def _error(terms: np.ndarray, episodes: np.ndarray) -> float:
+    """The standard error of their mean. The steps of one episode are not independent."""
+    count, totals = len(np.unique(episodes)), np.bincount(episodes, terms - terms.mean())
+    return math.sqrt((totals**2).sum() * count / (count - 1)) / len(terms) if count > 1 else math.nan

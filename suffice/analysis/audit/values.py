@@ -12,9 +12,9 @@ from suffice.analysis.decoders import HIDDEN, r_squared
 from suffice.analysis.heads import Fitted, Whitening, fit_heads, whole_chunks
 from suffice.data.episodes import SPLITS, Episodes
 from suffice.encoders.base import Encoder
+from suffice.encoders.hosted import encoded
 from suffice.encoders.networks import MLP
-from suffice.encoders.online import EncodedEnv
-from suffice.envs.base import Env
+from suffice.envs.host import AnyEnv
 from suffice.fitting import Metrics
 from suffice.policy import RandomPolicy, TimeStep, check_actions
 from suffice.results import Row, mean_and_error, measured
@@ -63,10 +63,10 @@ def true_values(critic: Critic, data: Episodes) -> np.ndarray:
     return np.concatenate([_values(critic, data.labels[rows]) for rows in chunks])[: len(data.labels)]
 
 
-def value_rows(subject: Subject, critic: Critic, q: np.ndarray, env: Env | None) -> list[Row]:
+def value_rows(subject: Subject, critic: Critic, q: np.ndarray, env: AnyEnv | None) -> list[Row]:
     """Scores on the test episodes; and, given a world and an encoder that can run in it, real returns."""
     features, seed = subject.features, subject.seed
-    train, validation, test = (subject.sources[subject.steps_in(split)] for split in SPLITS)
+    train, validation, test = (subject.sources[subject.data.steps_in(split)] for split in SPLITS)
     level = q.mean(1, keepdims=True)
     parts = level - level[train].mean(), q - level
     spreads = np.repeat([np.sqrt((own[train] ** 2).mean()) or 1 for own in parts], [1, q.shape[1]]).astype(
@@ -92,9 +92,7 @@ def value_rows(subject: Subject, critic: Critic, q: np.ndarray, env: Env | None)
         return rows
     actions = env.spec.actions
     returns = {
-        "probe": final_returns(
-            EncodedEnv(env, subject.encoder.bare()), _Greedy(fitted, actions), _EPISODES, seed
-        ),
+        "probe": final_returns(encoded(env, subject.encoder), _Greedy(fitted, actions), _EPISODES, seed),
         "critic": final_returns(env, critic, _EPISODES, seed),
         "uniform": final_returns(env, RandomPolicy(actions), _EPISODES, seed),
     }

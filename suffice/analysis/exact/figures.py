@@ -42,7 +42,7 @@ def landscapes(gallery: Gallery) -> Figure:
             (1, 1, "insufficient maximiser", {"s": 55, "color": _BAD, "marker": "x", "linewidths": 2}),
         ):
             own = (insufficient == kind) & (top == is_top)
-            axes.scatter(kept[own], value[own], label=label, **style)  # type: ignore[arg-type]
+            axes.scatter(kept[own], value[own], label=label, **style)
         axes.set_title(plate.name, fontweight="bold", loc="left")
         axes.set(xlabel=f"I(Z; S), {plate.unit}", ylabel=f"objective, {plate.unit}")
         axes.margins(0.08)

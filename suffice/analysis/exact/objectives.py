@@ -32,7 +32,7 @@ def inverse(p: Joint, k: int = 1) -> np.ndarray:
     return p.information("a", "z'", given="z", k=k)
 
 
-def multi_step_inverse(p: Joint, k: int = 5) -> np.ndarray:
+def multi_step_inverse(p: Joint, k: int = 3) -> np.ndarray:
     """The mean of J_inv over 1 to k steps (Lamb et al. 2022)."""
     return np.mean([inverse(p, k), *(inverse(p, steps) for steps in range(1, k))], 0)
 

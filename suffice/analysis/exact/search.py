@@ -74,7 +74,7 @@ class Counterexamples(Reported):
     @property
     def gallery(self) -> Gallery:
         """It shows the counterexample that loses return, if there is one."""
-        setting = f"Random MDPs with rewards {FORMULAS[self.search.rewards]}, under uniform actions. Each objective is shown on its own counterexample."
+        setting = f"Random MDPs with rewards {FORMULAS[self.search.rewards]}. Each objective has its own."
         shown = self.costly or self.smallest
         plate = shown.gallery.plates[0] if shown else Plate(name=self.objective, setting="", finding="")
         return Gallery("search", [plate.changed(setting=setting, finding=self.finding)])

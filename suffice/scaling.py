@@ -1,5 +1,6 @@
 """Standardising columns, so that no result depends on the units or the offset of its inputs."""
 
+import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -7,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from suffice.errors import SufficeError
+from suffice.spaces import Observations
 
 Scaling = dict[str, Any]
 """`centre` and `gain`, each shaped as one row."""
@@ -26,6 +28,15 @@ def fit_scaling(values: np.ndarray, rows: np.ndarray) -> Scaling:
     varies = spread > 2e-7 * np.abs(centre)
     gain = 1 / np.where(varies, spread, spread[varies].max() if varies.any() else 1)
     return {"centre": np.asarray(centre, np.float32), "gain": gain.astype(np.float32)}
+
+
+def scaling_for(space: Observations, values: np.ndarray, rows: np.ndarray) -> Scaling | None:
+    """Observations are standardised, except for pixels."""
+    if space.is_image:
+        return None
+    scaling, pixels = fit_scaling(values, rows), math.prod(space.image or [0])
+    scaling["centre"][:pixels], scaling["gain"][:pixels] = 0, 1
+    return scaling
 
 
 def chunks_of(values: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:

@@ -1,0 +1,142 @@
+"""Encoders from outside JAX: any callable on NumPy arrays."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+from flax import struct
+from jax import Array
+
+from suffice import registry
+from suffice.encoders.base import Encoder
+from suffice.encoders.plain import PLAIN
+from suffice.errors import SufficeError
+from suffice.policy import no_action
+from suffice.spaces import Observations, Spec
+
+
+@dataclass(frozen=True)
+class Foreign:
+    """A function from observations to z: from a batch of them, or from one, whichever it proves to take.
+
+    With `start`, which gives the memory at the beginning of an episode, it is recurrent. It then takes one
+    step of one episode, (memory, observation), with the previous action and reward too if it has parameters
+    for them, and returns (memory, z).
+    """
+
+    function: Callable[..., Any]
+    start: Callable[[], Any] | None = None
+    _: KW_ONLY
+    name: str = ""
+    batched: bool | None = None
+    registered: bool = False
+    """Whether `name` rebuilds it, so that a policy can be stored with it."""
+
+    def on(self, spec: Spec) -> "ForeignEncoder":
+        """Try it on made-up observations, for the size of z and for how to call it."""
+        seen, random = spec.observations, np.random.default_rng(0)
+        sample = (random.uniform(0.1, 1, (5, *seen.shape)) * (255 if seen.dtype == "uint8" else 1)).astype(
+            seen.dtype
+        )
+        name = self.name or getattr(self.function, "__name__", type(self.function).__name__).strip("<>")
+        faults = []
+        for batched in (False,) if self.start else (True, False) if self.batched is None else (self.batched,):
+            encoder = ForeignEncoder(spec, replace(self, name=name, batched=batched), 0)
+            try:
+                return encoder.replace(size=_tried(encoder, sample))
+            except Exception as error:
+                faults.append(error)
+        raise SufficeError(f"The encoder {name} fails on observations of {seen}: {faults[0]}") from faults[0]
+
+
+class ForeignEncoder(Encoder):
+    """It runs under the host driver."""
+
+    foreign: Foreign = struct.field(pytree_node=False)
+    size: int = struct.field(pytree_node=False)
+
+    @property
+    def features(self) -> Observations:
+        return Observations(shape=(self.size,))
+
+    @property
+    def name(self) -> str:
+        return self.foreign.name
+
+    def start(self) -> Any:
+        return self.foreign.start() if self.foreign.start else None
+
+    def step(
+        self, carry: Any, observation: Array, action: Array, reward: Array, key: Array
+    ) -> tuple[Any, Array]:
+        raise SufficeError(
+            f"The encoder {self.name} is not written in JAX, so it cannot run in compiled code."
+        )
+
+    def require_registered(self) -> None:
+        if not self.foreign.registered:
+            raise SufficeError(
+                f"The encoder {self.name} has no name, so it could not be loaded again. Return it from a "
+                'function under @suffice.register("encoder", "a-name"), and give that name.'
+            )
+
+    def steps(self, memories: list[Any], *inputs: Any) -> tuple[list[Any], np.ndarray]:
+        """One step of several episodes, from their observations, actions and rewards."""
+        # A copy, since the function may write to its argument, and datasets are read-only.
+        function, observations = self.foreign.function, np.array(inputs[0])
+        if self.foreign.start:
+            count = _positional(function)
+            steps = zip(memories, observations, *inputs[1:], strict=True)
+            memories, outputs = zip(*(function(*own[:count]) for own in steps), strict=True)  # type: ignore[assignment]
+            z = np.array([np.asarray(own, np.float32) for own in outputs])
+        elif self.foreign.batched:
+            z = np.array(np.asarray(function(observations)), np.float32)
+        else:
+            z = np.array([np.asarray(function(own), np.float32) for own in observations])
+        if z.shape[:1] != observations.shape[:1] or not z.size:
+            raise SufficeError(f"It gave the shape {list(z.shape)} for {len(observations)} observations.")
+        return list(memories), z.reshape(len(z), -1)
+
+
+def as_encoder(given: Any, spec: Spec) -> Any:
+    """Fit a callable, a `Foreign` or a name to a world or a dataset. Anything else passes through."""
+    if isinstance(given, str) and given in PLAIN:
+        return PLAIN[given](spec)
+    if is_named(given):
+        made = registry.build("encoder", given)
+        given = replace(made if isinstance(made, Foreign) else Foreign(made), name=given, registered=True)
+    elif callable(given) and not isinstance(given, type):
+        given = Foreign(given)
+    return given.on(spec) if isinstance(given, Foreign) else given
+
+
+def is_named(given: object) -> bool:
+    return isinstance(given, str) and given.partition("(")[0].strip() in registry.names("encoder")
+
+
+def _tried(encoder: ForeignEncoder, sample: np.ndarray) -> int:
+    """The size of z. A batch must give each row what it would give alone, or z would not be causal."""
+    before = np.asarray(no_action(encoder.spec.actions))
+
+    def run(rows: np.ndarray) -> np.ndarray:
+        memories = [encoder.start() for _ in rows]
+        return encoder.steps(memories, rows, np.array([before] * len(rows)), np.zeros(len(rows), "f"))[1]
+
+    z = run(sample)
+    if encoder.foreign.batched:
+        again, fewer = run(sample), run(sample[1:3])
+        noise = np.nan_to_num(np.abs(z - again)).max() * 3 + 1e-2 * np.nan_to_num(np.abs(z)).max()
+        if fewer.shape[1] != z.shape[1] or np.nan_to_num(np.abs(fewer - z[1:3])).max() > noise:
+            raise SufficeError(
+                "One row's z depends on the others in its batch. For PyTorch, call .eval() first."
+            )
+    return z.shape[1]
+
+
+def _positional(function: Callable[..., Any]) -> int:
+    parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
+    if any(own.kind == own.VAR_POSITIONAL for own in parameters):
+        return 4
+    return sum(own.default is own.empty or own.name in ("action", "reward") for own in parameters)
