@@ -128,6 +128,6 @@ if __name__ == "__main__":
         with measured("training from disk"):
             encoder, mapped = training_speed(data, options.steps)
         with measured("probing"):
-            suffice.probe(encoder, data, reference=False)
+            suffice.probe(encoder, data, reference=False, audit=["transitions", "aliasing"])
         _, held = training_speed(in_memory(data), options.steps)
         print(f"updates a second: {mapped:.1f} from disk, {held:.1f} in memory ({mapped / held:.0%})")

@@ -8,7 +8,7 @@ import pytest
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("own_data", r"cart .* kept\nweather .* kept"),
+        ("own_data", r"cart .* kept\n.*weather .* kept"),
         ("own_world", r"angle .* kept(?s:.*)sac on forward: return"),
         ("own_objective", r"Probes of inverse \+ 0.5\*slow\(k=3\)(?s:.*)cos_angle .* kept"),
         pytest.param(

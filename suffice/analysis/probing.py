@@ -178,6 +178,8 @@ def probe(
     if subject.encoder is None and not (aligned or is_kept or (related and not probes.labels)):
         warnings.warn(_MISALIGNED, stacklevel=2)
         found.notes.append(_MISALIGNED)
+    elif subject.encoder is None and not aligned and Verdict.LOST in probes.verdicts.values():
+        found.notes.append("Episodes in another order than `suffice export` writes would also lose labels.")
     rows = tuple(replace(row, **columns) for row in (*probes.rows, *found.rows))
     return replace(probes, rows=rows, aliased=tuple(found.aliased), notes=tuple(found.notes))
 

@@ -3,23 +3,26 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from flax import struct
 from jax import Array
 
-from suffice import registry
+from suffice import progress, registry
 from suffice.encoders.base import Encoder
 from suffice.encoders.plain import PLAIN
 from suffice.errors import SufficeError
 from suffice.policy import no_action
 from suffice.spaces import Observations, Spec
 
+_LONGEST_TRIAL = 256
+
 
 @dataclass(frozen=True)
 class Foreign:
-    """A function from observations to z: from a batch of them, or from one, whichever it proves to take.
+    """A function from a batch of observations to z. One that cannot take a batch is given one at a time.
 
     With `start`, which gives the memory at the beginning of an episode, it is recurrent. It then takes one
     step of one episode, (memory, observation), with the previous action and reward too if it has parameters
@@ -34,21 +37,46 @@ class Foreign:
     registered: bool = False
     """Whether `name` rebuilds it, so that a policy can be stored with it."""
 
+    @cached_property
+    def extras(self) -> dict[str, int]:
+        """Which parameters take the action (2) and the reward (3): by name, or else by order."""
+        parameters = list(
+            inspect.signature(getattr(self.function, "forward", self.function)).parameters.values()
+        )
+        places = {}
+        for place, own in enumerate(parameters[2:4], 2):
+            if "rew" in own.name or "action" in own.name:
+                places[own.name] = 3 if "rew" in own.name else 2
+            elif own.default is own.empty and own.kind == own.POSITIONAL_OR_KEYWORD:
+                places[own.name] = place
+        return places
+
     def on(self, spec: Spec) -> "ForeignEncoder":
         """Try it on made-up observations, for the size of z and for how to call it."""
         seen, random = spec.observations, np.random.default_rng(0)
-        sample = (random.uniform(0.1, 1, (5, *seen.shape)) * (255 if seen.dtype == "uint8" else 1)).astype(
-            seen.dtype
-        )
+        # With more rows than a vector has numbers, a slice of one observation cannot pass for a batch.
+        rows = max(seen.size + 1 if seen.size < _LONGEST_TRIAL else 0, 5)
+        sample = random.uniform(0.1, 1, (rows, *seen.shape)) * (255 if seen.dtype == "uint8" else 1)
         name = self.name or getattr(self.function, "__name__", type(self.function).__name__).strip("<>")
-        faults = []
+        working, faults = [], []
         for batched in (False,) if self.start else (True, False) if self.batched is None else (self.batched,):
             encoder = ForeignEncoder(spec, replace(self, name=name, batched=batched), 0)
             try:
-                return encoder.replace(size=_tried(encoder, sample))
+                working.append(
+                    encoder.replace(size=_tried(encoder, sample[: rows if batched else 2].astype(seen.dtype)))
+                )
             except Exception as error:
                 faults.append(error)
-        raise SufficeError(f"The encoder {name} fails on observations of {seen}: {faults[0]}") from faults[0]
+        if not working:
+            raise SufficeError(
+                f"The encoder {name} fails on observations of {seen}: {faults[0]}"
+            ) from faults[0]
+        if working[0].size != working[-1].size:
+            progress.console.print(
+                f"The encoder {name} is given batches, and z has {working[0].size} numbers. If it takes one "
+                "observation, wrap it as Foreign(function, batched=False)."
+            )
+        return working[0]
 
 
 class ForeignEncoder(Encoder):
@@ -87,9 +115,15 @@ class ForeignEncoder(Encoder):
         # A copy, since the function may write to its argument, and datasets are read-only.
         function, observations = self.foreign.function, np.array(inputs[0])
         if self.foreign.start:
-            count = _positional(function)
+            wanted = self.foreign.extras
             steps = zip(memories, observations, *inputs[1:], strict=True)
-            memories, outputs = zip(*(function(*own[:count]) for own in steps), strict=True)  # type: ignore[assignment]
+            memories, outputs = zip(
+                *(
+                    function(*own[:2], **{name: own[place] for name, place in wanted.items()})
+                    for own in steps
+                ),
+                strict=True,
+            )  # type: ignore[assignment]
             z = np.array([np.asarray(own, np.float32) for own in outputs])
         elif self.foreign.batched:
             z = np.array(np.asarray(function(observations)), np.float32)
@@ -133,10 +167,3 @@ def _tried(encoder: ForeignEncoder, sample: np.ndarray) -> int:
                 "One row's z depends on the others in its batch. For PyTorch, call .eval() first."
             )
     return z.shape[1]
-
-
-def _positional(function: Callable[..., Any]) -> int:
-    parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
-    if any(own.kind == own.VAR_POSITIONAL for own in parameters):
-        return 4
-    return sum(own.default is own.empty or own.name in ("action", "reward") for own in parameters)

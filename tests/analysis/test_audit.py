@@ -58,6 +58,24 @@ def test_a_harmless_merge_costs_nothing_and_a_faithful_encoder_confuses_nothing(
     assert not suffice.probe(features, data, labels=False, audit="values,aliasing").aliased
 
 
+def test_in_many_dimensions_only_what_is_dropped_is_aliased():
+    x = np.random.default_rng(0).normal(size=(300, 21, 8))
+    log = {"observations": x, "actions": np.zeros((300, 20), int), "lengths": np.full(300, 20)}
+    wide = suffice.load(log | {"observations": np.concatenate([x, x[::-1], x[:, ::-1]], -1)})
+    assert suffice.probe("raw", wide, audit="aliasing").final("aliased_share", "observation") == 0
+    labelled = suffice.load(log | {"labels": x})
+    probes = suffice.probe(lambda batch: batch[:, 1:], labelled, labels=False, audit="aliasing")
+    shares = [row.value for row in probes.rows if row.metric == "aliased_share"]
+    assert shares[0] > 0.8
+    assert max(shares[1:]) == 0
+
+
+def test_a_changed_mdp_is_not_taken_for_the_one_of_its_name():
+    data = suffice.collect(replace(suffice.envs.City().mdp, discount=0.5), 500)
+    with pytest.raises(SufficeError, match="needs the data's world"):
+        suffice.probe("raw", data, labels=False, audit="values")
+
+
 def test_without_labels(data):
     bare = replace(
         data, spec=data.spec.changed(labels=()), labels=data.labels[:, :0], visible=data.visible[:, :0]

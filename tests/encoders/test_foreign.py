@@ -25,6 +25,7 @@ def data():
     [
         (lambda batch: batch[:, :2], lambda x: x[:, :2]),
         (lambda one: one[:2], lambda x: x[:, :2]),
+        (lambda one: one[:3] ** 2, lambda x: x**2),
         (lambda one: one[::-1], lambda x: x[:, ::-1]),
         (lambda one: one - one.max(), lambda x: x - x.max(1, keepdims=True)),
         (lambda either: np.negative(either, out=either), lambda x: -x),
@@ -50,6 +51,11 @@ def test_a_recurrent_callable_is_told_the_same_online_and_offline(data):
         _, move = run.step(RandomPolicy(data.spec.actions))
         for own, raw in ((move.after, move.raw.after), (move.current, move.raw.current)):
             np.testing.assert_array_equal(own.observation, expected(raw.observation))
+
+
+def test_the_reward_is_passed_by_its_name(data):
+    only_reward = Foreign(lambda memory, seen, previous_reward=None: (memory, previous_reward), start=tuple)
+    np.testing.assert_array_equal(suffice.encode(only_reward, data), data.observations[:, 1:2])
 
 
 def test_a_named_callable_gets_sac_and_is_stored_with_its_policy(tmp_path):

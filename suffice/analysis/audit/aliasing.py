@@ -42,8 +42,8 @@ class Aliased:
 def aliasing(subject: Subject, q: np.ndarray | None) -> tuple[list[Row], list[Aliased]]:
     """For each target, the share of observations that z puts with one that differs in it; and examples.
 
-    Two observations of different episodes are together when they are as near in z as any are, or nearer than
-    its noise, and every probe reads them alike.
+    Two observations of different episodes are together when they are very near in z. In many dimensions none
+    are, so the nearest few count too, where the probes read them alike.
     """
     data, random = subject.data, seeds.generator(subject.seed, "aliasing")
     held_out = np.concatenate([data.rows_in("validation"), data.rows_in("test")])
@@ -53,12 +53,16 @@ def aliasing(subject: Subject, q: np.ndarray | None) -> tuple[list[Row], list[Al
     distances, near = _distances(subject, pool, random)
     usual = float(np.sqrt((distances**2).mean())) or 1.0
     distances[episode[anchors, None] == episode] = np.inf
-    nearest = np.sort(distances, 1)[:, :_NEIGHBOURS][:, -1:]
-    together = np.isfinite(distances) & (distances <= np.maximum(nearest, near or _NEAR * usual))
+    close = distances <= (near or _NEAR * usual)
+    neighbours = np.isfinite(distances) & (distances <= np.sort(distances, 1)[:, :_NEIGHBOURS][:, -1:])
+    together = {BEST_ACTION: close, OBSERVATION: close}
     if data.spec.labels:
         readings = subject.decoders.read((subject.mean or subject).features, pool)[-1]
+        alike = neighbours
         for index, label in enumerate(data.spec.labels):
-            together &= _apart(label, readings[:, index], subject.decoders.targets.spread[index]) <= _ALIKE
+            own = _apart(label, readings[:, index], subject.decoders.targets.spread[index]) <= _ALIKE
+            together[label.name], alike = (close | neighbours) & own, alike & own
+        together[BEST_ACTION] = close | alike
 
     # The plainest pairs are near in z, show every label, and differ in little but their target.
     clutter = distances / usual + (masked := ~data.visible[pool].all(1))[anchors, None] + masked
@@ -66,7 +70,7 @@ def aliasing(subject: Subject, q: np.ndarray | None) -> tuple[list[Row], list[Al
         clutter += _CLUTTER * _apart(label, data.labels[pool, index], subject.decoders.targets.spread[index])
     rows, pairs = [], []
     for target, differ, counts in _differences(subject, pool, q):
-        candidates = np.where(together & differ, clutter, np.inf)
+        candidates = np.where(together[target] & differ, clutter, np.inf)
         found = np.isfinite(candidates).any(1).sum()
         rows.append(measured("aliased_share", found / (counts[anchors].sum() or np.nan), target=target))
         for _ in range(_EXAMPLES):

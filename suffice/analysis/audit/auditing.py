@@ -1,5 +1,6 @@
 """Running the parts of an audit that the data, the encoder and the world allow."""
 
+import json
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -63,13 +64,14 @@ def world_of(data: Episodes, given: AWorld | None) -> AnyEnv | None:
 def _origin_of(data: Episodes) -> AnyEnv | None:
     """Only a registered name is built. A Gymnasium id with a colon would import the module that it names."""
     described, title = data.origin.get("env", {}), data.origin.get("name", "")
-    for own in (described, title) if described else ():
-        name = own["name"] if own is described else own.partition("(")[0]
-        if name in registry.names("env") and ":" not in (
-            str(described.get("source", "")) if own is described else own
-        ):
+    source = described.get("source")
+    candidates = [(described, described.get("name"))] * (not isinstance(source, str) or ":" not in source)
+    for own, name in [*candidates, (title, title)]:
+        if name in registry.names("env"):
             with suppress(SufficeError):
-                return as_env(own)
+                world = as_env(own)
+                if json.dumps(registry.describe(world)) == json.dumps(described):
+                    return world
     return None
 
 

@@ -13,7 +13,7 @@ from suffice.errors import SufficeError
 from suffice.rl.dynamic_programming import q_star, rounding
 
 TOLERANCE = 1e-9
-"""Probabilities this close are equal, and so are values this close as a share of their range."""
+"""Probabilities this close are equal."""
 
 
 def every_partition(states: int) -> np.ndarray:
@@ -57,9 +57,9 @@ def same_futures(mdp: MDP, tolerance: float = TOLERANCE) -> np.ndarray:
     return equal_rows(np.tensordot(mdp.transitions, _projections(mdp)), tolerance)
 
 
-def slack(values: np.ndarray, discount: float, tolerance: float = TOLERANCE) -> float:
+def slack(values: np.ndarray, discount: float) -> float:
     """How far apart equal values may be."""
-    return tolerance * float(np.ptp(values)) + rounding(values, discount)
+    return 1e-12 * float(np.ptp(values)) + rounding(values, discount)
 
 
 def equal_rows(values: np.ndarray, within: float, blocks: np.ndarray | None = None) -> np.ndarray:

@@ -63,9 +63,15 @@ class Landscape:
         return values
 
     @cached_property
+    def _twins(self) -> np.ndarray:
+        """The coarsest partition that suffices for every reward, as far as a tie can tell."""
+        mdp = self.process.mdp
+        return same_futures(mdp, _RESOLUTION) if mdp.convention == "next-state" else np.arange(mdp.states)
+
+    @cached_property
     def _q(self) -> tuple[np.ndarray, float]:
-        q = q_star(self.process.mdp)
-        return q, slack(q, self.process.mdp.discount, _RESOLUTION)
+        q = q_star(self.process.mdp)[np.unique(self._twins, return_index=True)[1][self._twins]]
+        return q, slack(q, self.process.mdp.discount)
 
     @cached_property
     def insufficient(self) -> np.ndarray:
@@ -75,9 +81,7 @@ class Landscape:
     @cached_property
     def insufficient_for_some(self) -> np.ndarray:
         """The same, for some reward of the MDP's convention."""
-        mdp = self.process.mdp
-        classes = same_futures(mdp, _RESOLUTION) if mdp.convention == "next-state" else np.arange(mdp.states)
-        return self.insufficient | merges_across(self.partitions, classes)
+        return merges_across(self.partitions, self._twins)
 
     def plainest(self, chosen: np.ndarray) -> tuple[np.ndarray, bool]:
         """The chosen partition with the fewest merges, π*-insufficient ones first; and whether it is one."""
@@ -90,7 +94,7 @@ class Landscape:
 
     def witness(self, partition: np.ndarray) -> Witness | None:
         mdp, codes = self.process.mdp, np.eye(partition.max() + 1)[partition]
-        return witness_for(mdp, codes, start_of(self.process), mdp.rewards, _RESOLUTION)
+        return witness_for(mdp, codes, start_of(self.process), mdp.rewards)
 
 
 def maximisers(values: np.ndarray) -> np.ndarray:

@@ -68,12 +68,10 @@ class Witness:
         )
 
 
-def witness_for(
-    mdp: MDP, codes: np.ndarray, start: np.ndarray, rewards: np.ndarray, tolerance: float = TOLERANCE
-) -> Witness | None:
+def witness_for(mdp: MDP, codes: np.ndarray, start: np.ndarray, rewards: np.ndarray) -> Witness | None:
     """States with no best action in common if there are any, else the two whose Q* differ most."""
     q = q_star(mdp, rewards)
-    equal, widest, states = slack(q, mdp.discount, tolerance), 0.0, []
+    equal, widest, states = slack(q, mdp.discount), 0.0, []
     best = best_actions(q, equal)
     for block in _merged(codes):
         if not best[block].all(0).any():

@@ -53,7 +53,7 @@ def read(folder: Path, reading: Reading, files: ExitStack) -> Source:
         try:
             from suffice.data.sources import arrow
         except ImportError:
-            raise SufficeError("Arrow and Parquet need pyarrow: pip install 'suffice[arrow]'.") from None
+            raise SufficeError("Arrow and Parquet need pyarrow: pip install pyarrow") from None
         arrays = arrow.arrays(folder, members)
     if (found := len({key.partition("/")[0] for key in arrays})) < declared:
         raise SufficeError(

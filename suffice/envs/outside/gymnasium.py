@@ -24,7 +24,8 @@ from suffice.spaces import OPEN_ENDED, Spec
 
 Native = gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any]
 _BY_NAME = PlainSerializer(lambda own: own if isinstance(own, str | tuple) else {"object": _name(own)})
-_LABEL_STEPS = 20
+_LABEL_STEPS = 200
+_ONLY_INFO = "A vector shows only observations and info. To read the world itself, give a single one."
 
 
 class Gymnasium(Settings):
@@ -101,6 +102,10 @@ class Gymnasium(Settings):
             label.name: np.array([own.labels.get(label.name, np.nan) for own in seen], np.float32)
             for label in self.spec.labels
         }
+        for name in {name for own in seen for name in own.labels} - values.keys():
+            raise SufficeError(
+                f"The label {name} is new. Give it from the first step, as NaN until it is known."
+            )
         for label in self.spec.labels:
             own = values[label.name]
             if label.classes and (wrong := np.isfinite(own) & ~np.isin(own, range(label.classes))).any():
@@ -133,7 +138,10 @@ class Gymnasium(Settings):
             limit = self.horizon or (env.spec and env.spec.max_episode_steps) or OPEN_ENDED
         for name in () if callable(self.labels) else self.labels:
             if all(own[name] is None for own in examples):
-                raise SufficeError(f"{self.spelling} has no '{name}' in its info or among its attributes.")
+                raise SufficeError(
+                    f"{self.spelling} has no '{name}' in its info or among its attributes."
+                    + f" {_ONLY_INFO}" * isinstance(env, gym.vector.VectorEnv)
+                )
         conversion, labels = conversion_of(seen), labels_in(examples, self.classes)
         return (
             Spec(observations=conversion.space, actions=actions, labels=labels, horizon=limit),
@@ -144,7 +152,12 @@ class Gymnasium(Settings):
     def _label_values(self, observation: Any, info: dict[str, Any], env: gym.Env[Any, Any] | None) -> Any:
         inner = env and env.unwrapped
         if callable(self.labels):
-            return copy.deepcopy(self.labels(observation, info, inner))
+            try:
+                return copy.deepcopy(self.labels(observation, info, inner))
+            except AttributeError as error:
+                if env is not None:
+                    raise
+                raise SufficeError(f"The label function fails: {error}. {_ONLY_INFO}") from error
         known = {"observation": observation, **info}
         return {name: copy.deepcopy(known.get(name, getattr(inner, name, None))) for name in self.labels}
 

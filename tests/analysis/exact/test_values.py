@@ -148,6 +148,15 @@ def test_near_twins_do_not_break_the_guarantee(difference):
     assert suffice.exact(MDP(steps, [0, 0, 1]), "forward").objectives["forward"].insufficient == 0
 
 
+def test_a_huge_penalty_does_not_hide_a_small_gap():
+    steps = np.zeros((7, 3, 7))
+    steps[:6, :2, :6], steps[:, 2, 6], steps[6, :2, 0] = suffice.envs.Light().mdp.transitions, 1, 1
+    [maxima] = suffice.exact(
+        MDP(steps, [0, 0, 1, 0, 0, 1, -1e7]), lambda p: -p.entropy("z")
+    ).objectives.values()
+    assert maxima.witness.disagree
+
+
 def test_forward_is_insufficient_for_rewards_on_actions():
     [forward] = suffice.exact(MDP(np.full((2, 2, 2), 0.5), np.eye(2)), "forward").objectives.values()
     assert (forward.maximum, forward.insufficient) == (pytest.approx(0), 1)
