@@ -37,9 +37,7 @@ class _Batch(NamedTuple):
 
 
 class _Critics(nn.Module):
-    """Predictions of the next z's embedding, with the action and without, and of the action between."""
-
-    actions: Actions
+    """Predictions of the next z's embedding, with the action and without."""
 
     def setup(self) -> None:
         self.trunk, self.outcome, self.blind = (
@@ -48,7 +46,7 @@ class _Critics(nn.Module):
             nn.Dense(_RANK, kernel_init=_SMALL),
         )
         self.norm = nn.LayerNorm()
-        self.informed, self.inverse = MLP((2 * _WIDTH,), _RANK), MLP((_WIDTH,), self.actions.parameters)
+        self.informed = MLP((2 * _WIDTH,), _RANK)
 
     def embedded(self, z: Array) -> Array:
         return self.outcome(self._hidden(z))
@@ -64,7 +62,6 @@ class _Critics(nn.Module):
             "outcome": self.outcome(after),
             "state": blind,
             "forward": blind + self.informed(jnp.concatenate([before, 4 * action], -1)),
-            "inverse": self.inverse(jnp.concatenate([before, after - before, later - now], -1)),
         }
 
 
@@ -72,14 +69,15 @@ class _Heads(nn.Module):
     actions: Actions
 
     def setup(self) -> None:
-        self.critics = _Critics(self.actions)
+        self.critics, self.inverse = _Critics(), MLP((_WIDTH, HIDDEN[1]), self.actions.parameters)
         self.policy, self.reward = MLP(HIDDEN[:1], self.actions.parameters), MLP(HIDDEN, 1)
 
     def __call__(self, whitening: Whitening, batch: _Batch) -> Metrics:
         own, real = self._outputs(whitening, batch), jnp.ones(len(batch.now), bool)
         contrasts = [info_nce(closeness(own[name], own["outcome"]), real)[0] for name in _CONTRASTED]
         return {
-            "critics": sum(contrasts) + own["inverse surprise"].mean(),
+            "critics": contrasts[0] + contrasts[1],
+            "inverse": own["inverse surprise"].mean(),
             "policy": own["policy surprise"].mean(),
             "reward": ((own["reward"] - batch.reward) ** 2).mean(),
         }
@@ -100,6 +98,7 @@ class _Heads(nn.Module):
             whitening(batch.later),
         )
         own = self.critics(now, action, later) | {"action": action, "policy": self.policy(now)}
+        own["inverse"] = self.inverse(jnp.concatenate([now, later - now], -1))
         own["reward"] = self.reward(jnp.concatenate([now, action, later], -1))[:, 0]
         return own | {
             f"{name} surprise": action_surprise(self.actions, own[name], action)

@@ -84,7 +84,12 @@ class Gymnasium(Settings):
 
     @property
     def spec(self) -> Spec:
-        return self._survey[0]
+        try:
+            return self._survey[0]
+        except AttributeError as error:
+            hint = f" {_ONLY_INFO}" * (error.obj is None)
+            # Python would report it as this property being missing.
+            raise SufficeError(f"The world {self.spelling} or its labels fail: {error}.{hint}") from error
 
     def native(self, action: np.ndarray) -> Any:
         return self._survey[2](action)
@@ -152,12 +157,7 @@ class Gymnasium(Settings):
     def _label_values(self, observation: Any, info: dict[str, Any], env: gym.Env[Any, Any] | None) -> Any:
         inner = env and env.unwrapped
         if callable(self.labels):
-            try:
-                return copy.deepcopy(self.labels(observation, info, inner))
-            except AttributeError as error:
-                if env is not None:
-                    raise
-                raise SufficeError(f"The label function fails: {error}. {_ONLY_INFO}") from error
+            return copy.deepcopy(self.labels(observation, info, inner))
         known = {"observation": observation, **info}
         return {name: copy.deepcopy(known.get(name, getattr(inner, name, None))) for name in self.labels}
 
