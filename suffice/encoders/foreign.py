@@ -38,7 +38,7 @@ class Foreign:
     """Whether `name` rebuilds it, so that a policy can be stored with it."""
 
     @cached_property
-    def extras(self) -> dict[str, int]:
+    def _extras(self) -> dict[str, int]:
         """Which parameters take the action (2) and the reward (3): by name, or else by order."""
         parameters = list(
             inspect.signature(getattr(self.function, "forward", self.function)).parameters.values()
@@ -51,6 +51,10 @@ class Foreign:
                 places[own.name] = place
         return places
 
+    def stepped(self, *step: Any) -> tuple[Any, Any]:
+        """From the memory, the observation, the action and the reward."""
+        return self.function(*step[:2], **{name: step[place] for name, place in self._extras.items()})
+
     def on(self, spec: Spec) -> "ForeignEncoder":
         """Try it on made-up observations, for the size of z and for how to call it."""
         seen, random = spec.observations, np.random.default_rng(0)
@@ -58,6 +62,11 @@ class Foreign:
         rows = max(seen.size + 1 if seen.size < _LONGEST_TRIAL else 0, 5)
         sample = random.uniform(0.1, 1, (rows, *seen.shape)) * (255 if seen.dtype == "uint8" else 1)
         name = self.name or getattr(self.function, "__name__", type(self.function).__name__).strip("<>")
+        if hasattr(self.function, "reset") and not self.start:
+            raise SufficeError(
+                f"The encoder {name} has a reset method, so it may hide a memory that episodes would share. "
+                "Pass the memory in and out, with Foreign(step, start). If it has none, wrap it in a lambda."
+            )
         working, faults = [], []
         for batched in (False,) if self.start else (True, False) if self.batched is None else (self.batched,):
             encoder = ForeignEncoder(spec, replace(self, name=name, batched=batched), 0)
@@ -115,23 +124,18 @@ class ForeignEncoder(Encoder):
         # A copy, since the function may write to its argument, and datasets are read-only.
         function, observations = self.foreign.function, np.array(inputs[0])
         if self.foreign.start:
-            wanted = self.foreign.extras
-            steps = zip(memories, observations, *inputs[1:], strict=True)
-            memories, outputs = zip(
-                *(
-                    function(*own[:2], **{name: own[place] for name, place in wanted.items()})
-                    for own in steps
-                ),
-                strict=True,
-            )  # type: ignore[assignment]
-            z = np.array([np.asarray(own, np.float32) for own in outputs])
+            results = [
+                self.foreign.stepped(*own) for own in zip(memories, observations, *inputs[1:], strict=True)
+            ]
+            memories = [memory for memory, _ in results]
+            z = np.array([np.asarray(own, np.float32) for _, own in results])
         elif self.foreign.batched:
             z = np.array(np.asarray(function(observations)), np.float32)
         else:
             z = np.array([np.asarray(function(own), np.float32) for own in observations])
         if z.shape[:1] != observations.shape[:1] or not z.size:
             raise SufficeError(f"It gave the shape {list(z.shape)} for {len(observations)} observations.")
-        return list(memories), z.reshape(len(z), -1)
+        return memories, z.reshape(len(z), -1)
 
 
 def as_encoder(given: Any, spec: Spec) -> Any:

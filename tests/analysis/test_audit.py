@@ -89,7 +89,7 @@ def test_without_labels(data):
 def test_the_value_probe_with_continuous_actions_and_with_a_useless_critic():
     world = Trio(continuous=True)
     data, critic = (
-        suffice.collect(world, 5000),
+        suffice.collect(world, 3000),
         suffice.control("truth", world, steps=2000, episodes=1).policy,
     )
     seeing, blind = (

@@ -144,6 +144,8 @@ def test_sac_and_the_value_probe_on_an_image_among_other_numbers():
         (lambda: Gymnasium("CartPole-v1", labels=lambda *_: 3), "must return a dict"),
         (lambda: Gymnasium(Counter, labels="time", classes={"time": 2}), "not a class below 2"),
         (lambda: Gymnasium(partial(vector, AutoresetMode.NEXT_STEP), horizon=2), "end its own episodes"),
+        (lambda: lambda: SOURCES["instance"], "same world each time"),
+        (lambda: Gymnasium(SOURCES["DISABLED"], labels=lambda *own: own[2].shown), "give a single one"),
         (lambda: dict, "is a class"),
     ],
 )

@@ -19,7 +19,8 @@ def aliased_pairs(pairs: Sequence[Aliased]) -> Figure:
     targets = list(dict.fromkeys(pair.target for pair in pairs))
     columns = [[pair for pair in pairs if pair.target == target] for target in targets]
     lines, rows = min(len(pairs[0].values), _MOST_LISTED), max(map(len, columns))
-    figure = Figure(figsize=(WIDTH, rows * (2.3 + 0.16 * lines)), layout="constrained")
+    figure = Figure(figsize=(WIDTH, rows * (2.45 + 0.16 * lines)))
+    figure.set_layout_engine("constrained", h_pad=0.1)
     grid = figure.subfigures(rows, _PAIRS_IN_A_ROW, squeeze=False, wspace=0.06)
     for panels, column in zip(grid.T, columns, strict=False):
         for panel, pair in zip(panels, column, strict=False):
@@ -34,6 +35,7 @@ def aliased_pairs(pairs: Sequence[Aliased]) -> Figure:
                 else:
                     axes.stairs(observation.ravel(), fill=True, color="#7fa8c9")
                     axes.tick_params(labelsize=8, bottom=False, labelbottom=False)
+                axes.set_anchor("N")
                 axes.set_title(f"episode {pair.episodes[side]}, step {pair.steps[side]}", fontsize=8)
                 text = "\n".join(f"{name} {shown_value(pair.values[name][side])}" for name in listed)
                 axes.text(0, -0.04, text, transform=axes.transAxes, va="top", fontsize=8.5)

@@ -66,10 +66,8 @@ class Gymnasium(Settings):
                 return gym.make(self.source, **limit | rendering | self.options)  # type: ignore[arg-type]
             env = self.source() if callable(self.source) else copy.deepcopy(self.source)
         except (gym.error.Error, ImportError, TypeError) as error:
-            remedy = (
-                ""
-                if isinstance(self.source, str) or callable(self.source)
-                else " Give a function that makes it."
+            remedy = " Give a function that makes it." * isinstance(
+                self.source, gym.Env | gym.vector.VectorEnv
             )
             raise SufficeError(f"Cannot make the world {self.spelling}: {error}{remedy}") from error
         if not isinstance(env, gym.Env | gym.vector.VectorEnv):
@@ -77,10 +75,15 @@ class Gymnasium(Settings):
         return env
 
     def fleet(self, lanes: int) -> Fleet:
-        first = self.make()
-        if isinstance(first, gym.Env):
-            return Plain(self, [first, *(self.make() for _ in range(lanes - 1))])  # type: ignore[list-item]
-        return Vectorised(self, [first, *(self.make() for _ in range((lanes - 1) // first.num_envs))], lanes)  # type: ignore[list-item]
+        first: Any = self.make()
+        envs: list[Any] = [
+            first,
+            *(
+                self.make()
+                for _ in range((lanes - 1) // (1 if isinstance(first, gym.Env) else first.num_envs))
+            ),
+        ]
+        return Plain(self, envs) if isinstance(first, gym.Env) else Vectorised(self, envs, lanes)
 
     @property
     def spec(self) -> Spec:
@@ -132,7 +135,9 @@ class Gymnasium(Settings):
     @cached_property
     def _survey(self) -> tuple[Spec, Conversion, Callable[[np.ndarray], Any]]:
         """The spaces, and the labels that the first few steps show."""
-        with closing(self.make()) as env:
+        with closing(self.make()) as env, closing(self.make()) as other:
+            if env.unwrapped is other.unwrapped:
+                raise SufficeError(f"{self.spelling} gives the same world each time. Have it make a new one.")
             examples = [
                 self._label_values(*own) for own in first_steps(env, _LABEL_STEPS if self.labels else 0)
             ]
@@ -155,7 +160,7 @@ class Gymnasium(Settings):
         )
 
     def _label_values(self, observation: Any, info: dict[str, Any], env: gym.Env[Any, Any] | None) -> Any:
-        inner = env and env.unwrapped
+        inner = None if env is None else env.unwrapped
         if callable(self.labels):
             return copy.deepcopy(self.labels(observation, info, inner))
         known = {"observation": observation, **info}
