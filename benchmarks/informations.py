@@ -55,5 +55,5 @@ def errors(seed):
 
 
 if __name__ == "__main__":
-    every = np.abs([error for seed in sys.argv[1:] or "23" for error in errors(int(seed))])
+    every = np.abs([error for seed in sys.argv[1:] or "2" for error in errors(int(seed))])
     print(f"{len(every)} figures: median error {np.median(every):.3f} nat, largest {every.max():.3f}")

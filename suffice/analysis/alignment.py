@@ -1,15 +1,25 @@
 """Whether rows of features belong to the observations that they are given for."""
 
-from typing import NamedTuple
+import warnings
+from collections.abc import Collection
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import fft
 
+from suffice.analysis.verdicts import Verdict
 from suffice.data.episodes import Episodes
+from suffice.errors import SufficeError
 from suffice.scaling import chunks_of
 
 _ROWS, _WIDEST, _FEWEST_ROWS = 2**15, 24, 200
 _CLEARLY, _ABOVE_CHANCE, _FAINTEST = 1.5, 5, 0.02
+_MISALIGNED = (
+    "Nothing was found in these features, which is also what shuffled or misaligned rows give. Check "
+    "their order against `suffice export`, or key them by episode and t. If it is right, say aligned=True "
+    "(--aligned)."
+)
+_REORDERED = "Episodes in another order than `suffice export` writes would also lose labels."
 
 
 class Alignment(NamedTuple):
@@ -17,6 +27,24 @@ class Alignment(NamedTuple):
     """Whether the features change with the observations or the labels, more than by chance."""
     shift: int
     """If not zero, row i + shift clearly follows observation i better than row i does."""
+
+    def unshifted(self) -> Self:
+        if self.shift:
+            raise SufficeError(
+                f"The features look shifted: observation i goes with row i {'+' if self.shift > 0 else '-'} "
+                f"{abs(self.shift)} far better than with row i. Compute them from the rows that "
+                "`suffice export` writes. If the encoder is meant to lag or to look ahead, say "
+                "aligned=True (--aligned)."
+            )
+        return self
+
+
+def doubts(related: bool, verdicts: Collection[Verdict]) -> list[str]:
+    """What a reader should know of results that rows in the wrong order would also give."""
+    if Verdict.KEPT not in verdicts and (verdicts or not related):
+        warnings.warn(_MISALIGNED, stacklevel=3)
+        return [_MISALIGNED]
+    return [_REORDERED] * (Verdict.LOST in verdicts)
 
 
 def alignment(features: np.ndarray, data: Episodes) -> Alignment:

@@ -1,14 +1,13 @@
 """What a representation keeps: each label's scores on held-out episodes, its verdict, and the audit."""
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from suffice.analysis.alignment import alignment
+from suffice.analysis.alignment import alignment, doubts
 from suffice.analysis.audit.aliasing import Aliased
 from suffice.analysis.audit.auditing import Parts, audited, has_evidence, parts_of, world_of
 from suffice.analysis.audit.subject import Subject
@@ -38,11 +37,6 @@ from suffice.spaces import Label
 _UNKNOWN_DATA = (
     "This encoder's training data is unknown. If it saw the test episodes these scores may be too high; "
     "`suffice export` writes the split."
-)
-_MISALIGNED = (
-    "Nothing was found in these features, which is also what shuffled or misaligned rows give. Check "
-    "their order against `suffice export`, or key them by episode and t. If it is right, say aligned=True "
-    "(--aligned)."
 )
 
 
@@ -160,7 +154,7 @@ def probe(
         subject, related = Subject.of(encoder, data, seed), True
     else:
         subject = Subject(None, _features(encoder, data), data, seed)
-        related = aligned or _require_unshifted(subject)
+        related = aligned or alignment(subject.features, data).unshifted().related
 
     probes = _label_probes(subject, reference, related) if labels and data.spec.labels else Probes((), (), {})
     found = audited(subject, parts, world, judge_of_values, policy)
@@ -174,12 +168,8 @@ def probe(
     if not isinstance(subject.encoder, NeuralEncoder | ReadOut | Smoothed | Raw | Truth):
         found.rows.append(Row(metric="training_data", value=None, status=UNKNOWN))
         found.notes.append(_UNKNOWN_DATA)
-    is_kept = Verdict.KEPT in probes.verdicts.values()
-    if subject.encoder is None and not (aligned or is_kept or (related and not probes.labels)):
-        warnings.warn(_MISALIGNED, stacklevel=2)
-        found.notes.append(_MISALIGNED)
-    elif subject.encoder is None and not aligned and Verdict.LOST in probes.verdicts.values():
-        found.notes.append("Episodes in another order than `suffice export` writes would also lose labels.")
+    if subject.encoder is None and not aligned:
+        found.notes += doubts(related, probes.verdicts.values())
     rows = tuple(replace(row, **columns) for row in (*probes.rows, *found.rows))
     return replace(probes, rows=rows, aliased=tuple(found.aliased), notes=tuple(found.notes))
 
@@ -189,18 +179,6 @@ def _features(given: Any, data: Episodes) -> np.ndarray:
         wanted = "an encoder (from train or load_encoder), a callable, or an array of features"
         expect(np.asarray(given) if hasattr(given, "__array__") else given, np.ndarray | list, wanted)
     return features_for(given, data)
-
-
-def _require_unshifted(subject: Subject) -> bool:
-    """Returns whether the features have anything to do with their rows."""
-    related, shift = alignment(subject.features, subject.data)
-    if shift:
-        raise SufficeError(
-            f"The features look shifted: observation i goes with row i {'+' if shift > 0 else '-'} "
-            f"{abs(shift)} far better than with row i. Compute them from the rows that `suffice export` "
-            "writes. If the encoder is meant to lag or to look ahead, say aligned=True (--aligned)."
-        )
-    return related
 
 
 def _label_probes(subject: Subject, reference: Encoder | bool, related: bool) -> Probes:

@@ -45,7 +45,10 @@ class Loop(Settings):
     on [-1, 1], or the chance of a uniform discrete one."""
 
     def budgeted(self, training: Training, policy: Backpropagation) -> tuple[Training, Backpropagation]:
-        if (training.model_fields_set | policy.model_fields_set) & {"steps", "bottleneck"}:
+        if any(
+            own.model_dump(include={"steps", "bottleneck"}, exclude_defaults=True)
+            for own in (training, policy)
+        ):
             raise SufficeError(
                 "The loop has no bottleneck, and takes its steps from model_steps and policy_steps in its "
                 "own settings. Remove steps and bottleneck from the others."

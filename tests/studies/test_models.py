@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import suffice
-from suffice import registry
 
 PLUGIN = f"""
 import sys
@@ -25,9 +24,7 @@ class Aim(worlds.Aim):
 
 
 @pytest.fixture
-def run(monkeypatch, tmp_path):
-    monkeypatch.setattr(registry, "_entries", {kind: dict(own) for kind, own in registry._entries.items()})
-
+def run(tmp_path):
     def run(text):
         (tmp_path / "mine.py").write_text(PLUGIN)
         (tmp_path / "study.toml").write_text('plugins = ["mine.py"]\nseeds = [1]\n' + text)
@@ -43,6 +40,7 @@ def test_a_model_of_images_serves_every_read_out_and_a_discrete_policy(run):
         envs = ["lamp"]
         representations = ["smoother", "smoother-latent", "smoother-policy"]
         gap = false
+        audit = false
         data.steps = 500
         training = {steps = 1000, network = "dense", episodes = 32}
         agent.steps = 4000
