@@ -16,6 +16,7 @@ from suffice.fitting import Metrics, Params, fit
 from suffice.scaling import Scaling, chunks_of, fit_scaling, scaled
 
 _WIDEST_WHITENED, _WHITENING_ROWS = 1024, 50_000
+_FAR, _FEW = 10.0, 10
 _CHECKPOINTS, _ROWS_AT_ONCE, _VALIDATION_ROWS = 10, 1024, 8192
 
 
@@ -41,8 +42,12 @@ class Whitening(struct.PyTreeNode):
             variances, axes = np.linalg.eigh(some.T @ some / len(some))
             # The floor keeps rounding noise, in directions where nothing varies, from being blown up.
             matrix = (axes / np.sqrt(np.maximum(variances, 0) + 1e-6) @ axes.T).astype(np.float32)
-        ends = np.concatenate([(x.min(0), x.max(0)) for x in map(whitened, chunks_of(features, train))])
-        return jax.device_put(cls(scaling, matrix, ends.min(0), ends.max(0)))
+        parts = map(whitened, chunks_of(features, train))
+        lows, highs, far = zip(*((x.min(0), x.max(0), (np.abs(x) > _FAR).sum(0)) for x in parts), strict=True)
+        # A probe learns nothing about a range that only a few rows reach.
+        reach = np.where(np.sum(far, 0) < _FEW, _FAR, np.inf).astype(np.float32)
+        low, high = np.maximum(np.min(lows, 0), -reach), np.minimum(np.max(highs, 0), reach)
+        return jax.device_put(cls(scaling, matrix, low, high))
 
     def __call__(self, features: Array) -> Array:
         """Rows are kept inside the training range, or one far outlier would decide a whole score."""

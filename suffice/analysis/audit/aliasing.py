@@ -1,5 +1,6 @@
 """Aliasing witnesses: real observations that z puts together although they differ in what matters."""
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -68,6 +69,9 @@ def aliasing(subject: Subject, q: np.ndarray | None) -> tuple[list[Row], list[Al
     clutter = distances / usual + (masked := ~data.visible[pool].all(1))[anchors, None] + masked
     for index, label in enumerate(data.spec.labels):
         clutter += _CLUTTER * _apart(label, data.labels[pool, index], subject.decoders.targets.spread[index])
+    # Equal observations are no fault of a frame encoder's, so they come last.
+    digests = np.array([zlib.crc32(data.observations[row].tobytes()) for row in pool])
+    clutter += digests[anchors, None] == digests
     rows, pairs = [], []
     for target, differ, counts in _differences(subject, pool, q):
         candidates = np.where(together[target] & differ, clutter, np.inf)
