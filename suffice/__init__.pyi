@@ -25,5 +25,6 @@ from .rl.controlling import control as control
 from .rl.imagining import imagine as imagine
 from .rl.regretting import regret as regret
 from .rl.stored import load_policy as load_policy
-from .studies.outcome import report as report
+from .studies.reporting import report as report
+from .studies.running import plan as plan
 from .studies.running import study as study

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -12,12 +13,14 @@ from jax import Array
 
 from suffice import seeds
 from suffice.errors import DivergedError
+from suffice.resuming import in_stretches
 
 Params = Any
 Metrics = dict[str, Array]
 
 _ADAM = optax.scale_by_adam()
 _RISE, _FALL = 0.02, 0.4
+_STEPS_AT_ONCE = 100
 
 
 class Loss(Protocol):
@@ -35,6 +38,14 @@ class Checkpoint(NamedTuple):
     """The moving average of the parameters, or None if no `average_rate` was given."""
     loss: float
     """The mean since the previous checkpoint."""
+
+
+class _Descent(NamedTuple):
+    done: int
+    params: Params
+    average: Params
+    moments: optax.OptState
+    losses: np.ndarray
 
 
 def fit(
@@ -55,11 +66,11 @@ def fit(
     slower than outside it. `clip` holds each gradient to unit norm, which losses through time need.
     """
     key = seeds.key(seed, "gradient noise")
-    average, moments = None if average_rate is None else params, fresh_moments(params)
-    done = 0
-    for stop in evenly_spaced(steps, checkpoints):
-        log: list[Metrics] = []
-        for step in range(done, stop):
+
+    def advance(state: _Descent, stop: int) -> _Descent:
+        (first, params, average, moments, losses), log = state, list[Metrics]()
+        last = min(first + _STEPS_AT_ONCE, stop)
+        for step in range(first, last):
             batch = sample(seeds.generator(seed, "batches", step))
             params, average, moments, metrics = _step(
                 loss, params, average, moments, batch, key, step, steps, learning_rate, average_rate, clip
@@ -68,9 +79,15 @@ def fit(
             jax.block_until_ready(log[-1:])
             log.append(metrics)
         series = {name: np.array([np.asarray(entry[name]) for entry in log]) for name in log[0]}
-        require_finite(series, np.arange(done, stop) + 1, seed)
-        done = stop
-        yield Checkpoint(stop, params, average, float(series["loss"].mean()))
+        require_finite(series, np.arange(first, last) + 1, seed)
+        losses[first:last] = series["loss"]
+        return _Descent(last, params, average, moments, losses)
+
+    stops, average = evenly_spaced(steps, checkpoints), None if average_rate is None else params
+    start = _Descent(0, params, average, fresh_moments(params), np.zeros(steps, np.float32))
+    reached = in_stretches(start, stops, advance, lambda state: (state.params, state.average, state.losses))
+    for (first, stop), (params, average, losses) in zip(pairwise([0, *stops]), reached, strict=True):
+        yield Checkpoint(stop, params, average, float(losses[first:stop].mean()))
 
 
 def evenly_spaced(total: int, count: int) -> list[int]:

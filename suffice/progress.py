@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 SECONDS_BETWEEN_LINES = 10
+print_every_note = False
+"""Notes are the points of a training curve, and a log wants them all."""
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -38,7 +40,8 @@ def track(task: str, total: int) -> Iterator[Report]:
     def report(done: int, note: str = "") -> None:
         nonlocal last_line
         bar.update(handle, completed=done, note=note)
-        if not live and time.monotonic() - last_line > SECONDS_BETWEEN_LINES:
+        due = (note and print_every_note) or time.monotonic() - last_line > SECONDS_BETWEEN_LINES
+        if due and not live:
             last_line = time.monotonic()
             console.print(f"{task} {done}/{total} {note}")
 

@@ -86,6 +86,13 @@ def register(kind: str, name: str) -> Callable[[T], T]:
     return add
 
 
+def added() -> list[tuple[str, Callable[..., Any]]]:
+    """The names that were registered from outside, each with its class or function."""
+    return [
+        (name, own) for kind in _entries.values() for name, own in kind.items() if not isinstance(own, str)
+    ]
+
+
 def build(kind: str, given: Any) -> Any:
     """Make a part from `"name(key=value)"` or `{"name": ..., key: value}`. A made part passes through."""
     if isinstance(given, str):
@@ -160,12 +167,15 @@ def load_plugin(path: Path) -> None:
     spec = importlib.util.spec_from_file_location(f"suffice_plugin_{path.stem}", path)
     if not path.is_file() or spec is None or spec.loader is None:
         raise SufficeError(f"No plug-in at {path}. Give the path of a .py file.")
+    # Last, so that a file beside it can be imported but shadows no library.
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(module)
     except ModuleNotFoundError as error:
         raise SufficeError(
-            f"The plug-in {path} cannot import '{error.name}'. Install it, or move its code into the plug-in."
+            f"The plug-in {path} cannot import '{error.name}'. Install it, or put it beside the plug-in."
         ) from error
 
 

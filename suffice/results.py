@@ -1,9 +1,12 @@
 """The one tidy table that every result converts to, and its plain-text form."""
 
+import csv
 import io
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
+from itertools import chain
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from rich import box
@@ -33,6 +36,7 @@ class Row:
 
 
 COLUMNS = [field.name for field in fields(Row)]
+_FORMULA = tuple("=+-@\t\r")
 
 
 def measured(metric: str, value: float, **columns: Any) -> Row:
@@ -61,19 +65,24 @@ class Results:
             raise KeyError(f"{len(found)} final rows have metric '{metric}' and target '{target}'")
         return math.nan if found[0].value is None else found[0].value
 
+    @property
+    def columns(self) -> list[str]:
+        return COLUMNS
+
+    def records(self) -> Iterable[tuple[Any, ...]]:
+        return map(attrgetter(*COLUMNS), self.rows)
+
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
 
-        frame = pd.DataFrame(map(asdict, self.rows), columns=COLUMNS)
+        frame = pd.DataFrame(self.records(), columns=self.columns)
         return frame.astype({"seed": "Int64", "step": "Int64", "value": float})
 
     def to_csv(self) -> str:
-        """A name that a spreadsheet would run as a formula gets a leading apostrophe."""
-        frame = self.to_frame().replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
-        return frame.to_csv(index=False, lineterminator="\n")
+        return csv_text(self.columns, self.records())
 
     def to_json(self) -> dict[str, Any]:
-        return {"rows": [asdict(row) for row in self.rows]}
+        return {"rows": [dict(zip(self.columns, own, strict=True)) for own in self.records()]}
 
     def __repr__(self) -> str:
         finals = (row for row in self.rows if row.step is None)
@@ -87,6 +96,16 @@ class Results:
 def number(value: float | None, decimals: int = 2) -> str:
     """Never "-0.00"; a dash for a figure that does not exist."""
     return "-" if value is None or math.isnan(value) else f"{value:z.{decimals}f}"
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """A name that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell for cell in row]
+        for row in chain([header], rows)
+    )
+    return text.getvalue()
 
 
 def text_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,7 @@ from suffice.errors import SufficeError
 
 FORMAT_VERSION = 1
 MANIFEST, WEIGHTS = "suffice.json", "weights.safetensors"
-_DRAFT = ".partial-"
+DRAFT = ".partial-"
 
 
 def claim(path: Path, kind: str, force: bool) -> None:
@@ -68,6 +70,8 @@ def new_folder(path: Path, kind: str, force: bool = False) -> Iterator[Path]:
         draft = scratch / "new"
         draft.mkdir()
         yield draft
+        for part in draft.rglob("*"):
+            _flush(part)
         claim(path, kind, force and not fill)
         if fill:
             for part in sorted(draft.iterdir(), key=lambda part: part.name == MANIFEST):
@@ -79,10 +83,15 @@ def new_folder(path: Path, kind: str, force: bool = False) -> Iterator[Path]:
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[Path]:
-    """Yield a hidden path to write, which replaces `path` only if the block finishes."""
+def new_file(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a hidden path to write, which replaces `path` only if the block finishes.
+
+    What can be made again need not be `durable` against a power cut, which takes time.
+    """
     with _scratch(path.parent) as scratch:
         yield scratch / "new"
+        if durable:
+            _flush(scratch / "new")
         (scratch / "new").replace(path)
 
 
@@ -91,6 +100,12 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
+def slug(text: str, longest: int = 40) -> str:
+    """A user's name as a part of a file's, which no shell or file system minds."""
+    return re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-")[:longest].rstrip("-")
+
+
+@cache
 def library_versions() -> dict[str, str]:
     return {name: version(name) for name in ("suffice", "jax", "flax", "optax", "numpy")}
 
@@ -158,14 +173,21 @@ def _flatten(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, np.nda
             yield prefix + name, np.array(value, order="C")
 
 
+def _flush(path: Path) -> None:
+    """Or a power cut could leave a finished name on empty files. A network disk reports being full here."""
+    if path.is_file():
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())
+
+
 def _is_empty_folder(path: Path) -> bool:
-    return path.is_dir() and all(part.name.startswith(_DRAFT) for part in path.iterdir())
+    return path.is_dir() and all(part.name.startswith(DRAFT) for part in path.iterdir())
 
 
 @contextmanager
 def _scratch(parent: Path) -> Iterator[Path]:
     """A hidden folder. It names its writer, so that the next can clear up after a kill."""
-    prefix = f"{_DRAFT}{socket.gethostname()}-"
+    prefix = f"{DRAFT}{socket.gethostname()}-"
     parent.mkdir(parents=True, exist_ok=True)
     for left in parent.glob(f"{prefix}*"):
         writer = left.name.removeprefix(prefix).partition("-")[0]

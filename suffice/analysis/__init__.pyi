@@ -9,5 +9,6 @@ from .kalman import kalman_log_likelihood as kalman_log_likelihood
 from .likelihood import log_likelihood as log_likelihood
 from .probing import Probes as Probes
 from .probing import probe as probe
+from .statistics import interquartile_mean as interquartile_mean
 from .statistics import interval as interval
 from .verdicts import Verdict as Verdict

@@ -1,64 +1,88 @@
 """The representations of one world side by side, over seeds, read from the tidy table."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import product
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from suffice.analysis.verdicts import Verdict, agreed, judge, skill
-from suffice.results import number, text_table
+from suffice.results import Row, number
 
 SHORTFALL = 0.2
 """A return falls short when it leaves this share of the way from uniform actions to the standard."""
 NEAR_CEILING = 0.1
 """An information figure within this share of its ceiling says little."""
-NOT_CAUSAL, NO_CHOICE, UNKNOWN = "not causal", "no choice", "unknown"
-_NO_AGENT = {NOT_CAUSAL: "sees the future, so no agent can act on it", NO_CHOICE: ""}
+NOT_CAUSAL, NO_CHOICE, NO_WORLD, UNKNOWN = "not causal", "no choice", "no world", "unknown"
+_NO_AGENT = {NOT_CAUSAL: "sees the future, so no agent can act on it", NO_CHOICE: "", NO_WORLD: ""}
 
 
-@dataclass(frozen=True)
 class Comparison:
-    env: str
-    frame: pd.DataFrame
+    """At one `point` of a sweep, and for one agent."""
 
-    @cached_property
-    def representations(self) -> list[str]:
-        return list(self.frame.representation.unique())
+    def __init__(self, env: str, rows: Sequence[Row], point: Mapping[str, Any] | None = None) -> None:
+        self.env, self.point = env, point or {}
+        self.title = titled(env, self.point)
+        self.representations = list(dict.fromkeys(row.representation for row in rows))
+        self.seeds = list(dict.fromkeys(row.seed for row in rows if row.seed is not None))
+        self._finals: dict[str, dict[tuple[str, str, int | None], Row]] = {}
+        self._curves: dict[tuple[str, str, str], list[Row]] = {}
+        self._statuses: dict[str, dict[str, dict[int | None, None]]] = {
+            own: {} for own in self.representations
+        }
+        self._findings: dict[str, str] = {}
+        for row in rows:
+            if row.step is None:
+                self._finals.setdefault(row.metric, {})[row.representation, row.target, row.seed] = row
+            else:
+                self._curves.setdefault((row.representation, row.metric, row.target), []).append(row)
+            if row.status != "ok":
+                self._statuses[row.representation].setdefault(row.status, {})[row.seed] = None
 
-    @cached_property
-    def seeds(self) -> list[int]:
-        return list(self.frame.seed.unique())
+    def finals(self, *metrics: str) -> list[Row]:
+        return [row for metric in metrics for row in self._finals.get(metric, {}).values()]
+
+    def having(self, *metrics: str) -> list[str]:
+        """The representations with a row for one of these metrics."""
+        found = {row.representation for row in self.finals(*metrics)}
+        found |= {name for name, metric, _ in self._curves if metric in metrics}
+        return [name for name in self.representations if name in found]
+
+    def has_figures(self, metric: str) -> bool:
+        return any(row.value is not None for row in self.finals(metric))
+
+    def targets(self, metric: str, representation: str | None = None) -> list[str]:
+        rows = (row for row in self.finals(metric) if representation in (None, row.representation))
+        return list(dict.fromkeys(row.target for row in rows))
+
+    def unit(self, metric: str, target: str) -> str:
+        return next((row.unit for row in self.finals(metric) if row.target == target), "")
 
     @cached_property
     def labels(self) -> dict[str, str]:
         """Each label's score: "r2" or "accuracy"."""
-        scores = self.frame[self.frame.metric.isin(["probe_r2", "probe_accuracy"])]
-        return dict(zip(scores.target, scores.metric.str.removeprefix("probe_"), strict=True))
+        scores = {label: score for score in ("r2", "accuracy") for label in self.targets(f"probe_{score}")}
+        return {label: scores[label] for label in self.targets("coverage") or scores}
+
+    def label_title(self, label: str, between: str = " ") -> str:
+        return label + between + ("R²" if self.labels[label] == "r2" else "accuracy")
 
     @cached_property
     def probed(self) -> list[str]:
-        return list(
-            self.frame[self.frame.metric.isin(["probe_r2", "probe_accuracy"])].representation.unique()
-        )
-
-    @cached_property
-    def _finals(self) -> dict[tuple[str, str, str, int], float]:
-        rows = self.frame[self.frame.step.isna()]
-        return dict(
-            zip(
-                zip(rows.representation, rows.metric, rows.target, rows.seed, strict=True),
-                rows.value,
-                strict=True,
-            )
-        )
+        return self.having("probe_r2", "probe_accuracy")
 
     def values(self, representation: str, metric: str, target: str = "") -> np.ndarray:
         """One final figure for each seed. A failed seed is NaN, so that no mean can leave it out."""
-        return np.array(
-            [self._finals.get((representation, metric, target, seed), math.nan) for seed in self.seeds]
-        )
+        found = self._finals.get(metric, {})
+        rows = (found.get((representation, target, seed)) for seed in self.seeds)
+        return np.array([row and row.value for row in rows], float)
+
+    def unseeded(self, representation: str, metric: str, target: str) -> float | None:
+        return self._finals[metric][representation, target, None].value
 
     def scores(self, representation: str, label: str, probe: str = "probe") -> np.ndarray:
         return self.values(representation, f"{probe}_{self.labels[label]}", label)
@@ -75,31 +99,28 @@ class Comparison:
 
     def curves(self, representation: str, metric: str, target: str = "") -> pd.DataFrame:
         """Steps down, seeds across."""
-        frame = self.frame
-        rows = frame[
-            (frame.representation == representation) & (frame.metric == metric) & (frame.target == target)
-        ]
-        return (
-            rows.dropna(subset="step")
-            .pivot(index="step", columns="seed", values="value")
-            .reindex(columns=self.seeds)
+        rows = self._curves.get((representation, metric, target), [])
+        found, steps = (
+            {(row.step, row.seed): row.value for row in rows},
+            sorted({row.step or 0 for row in rows}),
         )
+        values = np.array([found.get(key) for key in product(steps, self.seeds)], float)
+        return pd.DataFrame(values.reshape(len(steps), len(self.seeds)), steps, self.seeds)
 
     def trouble(self, representation: str) -> str:
         """Which seeds failed or have not finished; empty if none."""
-        rows = self.frame[
-            (self.frame.representation == representation) & self.frame.status.isin(["failed", "unfinished"])
-        ]
+        statuses = self._statuses.get(representation, {})
         return "; ".join(
-            f"{status} on seed {', '.join(map(str, own.seed.unique()))}"
-            for status, own in rows.groupby("status")
+            f"{status} on seed {', '.join(map(str, statuses[status]))}"
+            for status in ("failed", "unfinished")
+            if status in statuses
         )
 
     def information(self, representation: str) -> list[str]:
         """Each term's held-out information, with its kind and its ceiling."""
-        frame, phrases = self.frame[self.frame.representation == representation], []
+        phrases = []
         for metric, kind in (("information_bound", "lower bound"), ("information_estimate", "estimate")):
-            for term in frame[frame.metric == metric].target.unique():
+            for term in self.targets(metric, representation):
                 value, ceiling = (
                     self.values(representation, name, term).mean() for name in (metric, "information_ceiling")
                 )
@@ -111,11 +132,17 @@ class Comparison:
 
     def finding(self, representation: str) -> str:
         """One plain sentence, without its subject."""
+        if representation not in self._findings:
+            self._findings[representation] = self._finding(representation)
+        return self._findings[representation]
+
+    def _finding(self, representation: str) -> str:
         if trouble := self.trouble(representation):
             return trouble
-        statuses = self.frame[self.frame.representation == representation].status
-        for status in _NO_AGENT.keys() & set(statuses):
-            return "; ".join(filter(None, [*self._losses(representation), _NO_AGENT[status]]))
+        statuses = self._statuses[representation]
+        unknown = ["its training data is unknown, and may hold the test episodes"] * (UNKNOWN in statuses)
+        for status in _NO_AGENT.keys() & statuses:
+            return "; ".join(filter(None, [*self._losses(representation), _NO_AGENT[status], *unknown]))
         outcome = f"return {number(self.values(representation, 'return').mean())}"
         if representation == "truth":
             if self._reference_fails:
@@ -125,60 +152,30 @@ class Comparison:
         if "truth" in self.representations and not self.trouble("truth"):
             outcome += f" against {number(self.values('truth', 'return').mean())} with the true state"
         caveat = self._return_caveat(representation)
-        unknown = ["its training data is unknown, and may hold the test episodes"] * (
-            UNKNOWN in set(statuses)
-        )
         return "; ".join(
             [*self._losses(representation), outcome + (f" ({caveat})" if caveat else ""), *unknown]
         )
 
-    def __str__(self) -> str:
-        titles = [f"{label} {'R²' if score == 'r2' else score}" for label, score in self.labels.items()]
-        rows = [
-            (
-                name,
-                *(number(self.scores(name, label).mean()) for label in self.labels),
-                number(self.values(name, "return").mean()),
-                " ".join(map(number, self.values(name, "return"))),
-            )
-            for name in self.representations
-        ]
-        sentences = [f"{name}: {self.finding(name)}" for name in self.representations]
-        table = text_table(("representation", *titles, "return", "by seed"), rows)
-        return "\n".join(
-            [
-                self.heading,
-                "",
-                table,
-                *sentences,
-                *filter(None, [self.ranking, self.unobservable, self.others]),
-                "",
-            ]
-        )
-
-    @property
-    def heading(self) -> str:
-        return f"{self.env}: means over n = {len(self.seeds)} (seeds {', '.join(map(str, self.seeds))})"
-
     @property
     def ranking(self) -> str:
-        returns = pd.Series(
-            {name: self.values(name, "return").mean() for name in self.representations}
-        ).dropna()
-        ranked = returns.sort_values(ascending=False, kind="stable").items()
-        return f"By mean return: {', '.join(f'{name} {number(own)}' for name, own in ranked)}." * (
-            len(returns) > 2
-        )
+        means = ((name, self.values(name, "return").mean()) for name in self.representations)
+        ranked = sorted((own for own in means if not math.isnan(own[1])), key=lambda own: -own[1])
+        listed = ", ".join(f"{name} {number(own)}" for name, own in ranked)
+        return f"By mean return: {listed}." * (len(ranked) > 2)
 
-    @property
+    @cached_property
     def has_returns(self) -> bool:
-        return bool(self.frame[self.frame.metric == "return"].value.notna().any())
+        return self.has_figures("return")
+
+    def pooled(self, metric: str, target: str = "") -> float:
+        """The mean over all representations and seeds, for a figure that belongs to the world."""
+        values = [row.value for row in self.finals(metric) if row.target == target and row.value is not None]
+        return fmean(values) if values else math.nan
 
     @cached_property
     def yardsticks(self) -> dict[str, float]:
         """The returns of the world's own policies, which see only observations."""
-        rows = self.frame[self.frame.metric == "yardstick_return"]
-        return {str(name): float(own.value.mean()) for name, own in rows.groupby("target", sort=False)}
+        return {name: self.pooled("yardstick_return", name) for name in self.targets("yardstick_return")}
 
     @property
     def others(self) -> str:
@@ -252,12 +249,16 @@ class Comparison:
         short = self._short(representation)
         if not short.any():
             return ""
-        curve = self.curves(representation, "return").mean(axis=1).to_numpy()
+        curve = self.curves(representation, "return").to_numpy().mean(1)
         third = max(len(curve) // 3, 1)
         if len(curve) > 1 and curve[-third:].mean() - curve[-2 * third : -third].mean() > self._allowance / 2:
             return "inconclusive: the curve is still rising"
         return "" if short.all() else "inconclusive: the seeds disagree"
 
 
-def comparisons(frame: pd.DataFrame) -> list[Comparison]:
-    return [Comparison(str(env), rows) for env, rows in frame.groupby("env", sort=False)]
+def titled(env: str, point: Mapping[str, Any]) -> str:
+    return ", ".join([env, *(f"{key} = {value}" for key, value in point.items())])
+
+
+def heading(title: str, seeds: Sequence[int]) -> str:
+    return f"{title}: means over n = {len(seeds)} (seeds {', '.join(map(str, seeds))})"

@@ -2,24 +2,20 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import cycle
 
 import matplotlib
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from suffice.analysis.audit.aliasing import Aliased
 from suffice.analysis.comparison import Comparison
-from suffice.analysis.exact.plates import Plate
+from suffice.analysis.exhibits import Exhibits
 from suffice.analysis.statistics import interval
 from suffice.analysis.verdicts import Verdict
-from suffice.data.summary import Coverage
 from suffice.results import number
 from suffice.spaces import Label
 
@@ -38,6 +34,8 @@ STYLE = {
     "xtick.labelcolor": INK,
     "ytick.labelcolor": INK,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # Many venues refuse Type 3 fonts.
+    "svg.hashsalt": "suffice",
 }
 _COLOURS = {
     "forward": "#0072b2",
@@ -55,20 +53,6 @@ _COLOURS = {
 _SKILL = LinearSegmentedColormap.from_list("skill", ["#f0a67c", "#f7f3ee", "#2b7bb9"])
 _LINE, _LINES = "#616e7c", (":", "--", "-.")
 WIDTH = 11
-
-
-@dataclass
-class Exhibits:
-    """What the pictures of one world need beyond the tidy table, all from its first seed."""
-
-    frames: np.ndarray | None = None
-    coverage: dict[Label, Coverage] = field(default_factory=dict)
-    decoded: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
-    """Representation, then label, then [true and decoded, points]."""
-    beliefs: dict[str, np.ndarray] = field(default_factory=dict)
-    """For each state-space model, the result of `beliefs`."""
-    aliased: dict[str, list[Aliased]] = field(default_factory=dict)
-    plates: dict[str, Plate] = field(default_factory=dict)
 
 
 def colour(comparison: Comparison, name: str) -> str:
@@ -109,18 +93,15 @@ def _returns(returns: Axes, comparison: Comparison) -> None:
         returns.plot(values, [row] * len(values), "o", color=shade, markersize=7, markeredgecolor="white")
         place = returns.get_yaxis_transform()
         returns.text(1.03, row, number(mean), transform=place, va="center", fontsize=12, fontweight="bold")
-    uniform = comparison.frame[comparison.frame.metric == "uniform_return"].value.mean()
-    lines = {"uniform actions": uniform, **comparison.yardsticks}
+    lines = {"uniform actions": comparison.pooled("uniform_return"), **comparison.yardsticks}
     for (name, value), style in zip(lines.items(), cycle(_LINES)):
         returns.axvline(value, color=_LINE, linestyle=style, linewidth=1, label=name, zorder=0)
     if comparison.yardsticks:
         returns.legend(loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4.5, ncols=3, fontsize=9)
-    every = comparison.frame[
-        comparison.frame.metric.isin(["return", "uniform_return", "yardstick_return"])
-        & comparison.frame.step.isna()
-    ]
-    if (spread := every.value.max() - every.value.min()) > 0:
-        returns.set_xlim(every.value.min() - spread / 10, every.value.max() + spread / 10)
+    shown = comparison.finals("return", "uniform_return", "yardstick_return")
+    every = [row.value for row in shown if row.value is not None]
+    if (spread := max(every) - min(every)) > 0:
+        returns.set_xlim(min(every) - spread / 10, max(every) + spread / 10)
     returns.set_title("What an agent achieves", fontweight="bold", loc="left")
     returns.set_xlabel("return" if comparison.yardsticks else "return (dotted: uniform actions)")
     returns.spines["left"].set_visible(False)
@@ -146,7 +127,7 @@ def _heat_map(axes: Axes, comparison: Comparison) -> None:
                 fontweight="bold" if verdict == Verdict.LOST else "normal",
                 color="#616e7c" if blank else "white" if level > 0.85 else INK,
             )
-    titles = [f"{label}\n{'R²' if score == 'r2' else score}" for label, score in comparison.labels.items()]
+    titles = [comparison.label_title(label, "\n") for label in comparison.labels]
     axes.set_xticks(range(len(titles)), titles)
     axes.set_xlim(-0.5, len(titles) - 0.4)
     axes.set_title("What a probe can decode", fontweight="bold", loc="left")
@@ -169,38 +150,49 @@ def learning_curves(comparison: Comparison) -> Figure:
     grid = (
         figure.subplots(1, len(shown), width_ratios=[3, 2][: len(shown)], squeeze=False)[0] if shown else []
     )
-    legend: dict[str, Artist] = {}
     for axes, (metric, title, steps) in zip(grid, shown, strict=True):
         if metric == "return":
             for (name, value), style in zip(comparison.yardsticks.items(), cycle(_LINES[1:])):
-                axes.axhline(value, color=_LINE, linestyle=style, linewidth=1, label=name)
+                axes.axhline(value, color=_LINE, linestyle=style, linewidth=1, gid=name)
         draw_curves(axes, comparison, drawn[metric])
         axes.set_title(title, fontweight="bold", loc="left")
-        axes.set_xlabel(steps)
-        legend |= {name: line for line, name in zip(*axes.get_legend_handles_labels(), strict=True)}
-    figure.legend(legend.values(), legend, loc="outside lower center", ncols=6)
+        label_steps(axes, steps)
+    add_legend(figure)
     return figure
 
 
-def draw_curves(axes: Axes, comparison: Comparison, tables: Mapping[str, pd.DataFrame]) -> None:
+def label_steps(axes: Axes, title: str) -> None:
+    axes.set_xlabel(title)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def add_legend(figure: Figure) -> None:
+    """Of the lines that have a `gid`. Matplotlib would drop a `label` that starts with an underscore."""
+    lines = {str(line.get_gid()): line for axes in figure.axes for line in axes.lines if line.get_gid()}
+    if lines:
+        columns = int(np.clip(110 // (max(map(len, lines)) + 8), 1, 6))
+        figure.legend(lines.values(), lines, loc="outside lower center", ncols=columns)
+
+
+def draw_curves(
+    axes: Axes, comparison: Comparison, tables: Mapping[str, pd.DataFrame], marker: str = ""
+) -> None:
     """For each table of steps by seeds: the mean, its 95% interval, and each seed."""
     drawn = {name: curves for name, curves in tables.items() if len(curves)}
     shades = [colour(comparison, name) for name in drawn]
     for curves, shade in zip(drawn.values(), shades, strict=True):
-        axes.plot(curves.index, curves, color=shade, linewidth=0.6, alpha=0.4)
+        axes.plot(curves.index, curves, color=shade, linewidth=0.6, alpha=0.4, marker=marker, markersize=2)
     # With few seeds an interval can run far past any possible value, so the seeds set the limits.
     axes.set_ylim(axes.get_ylim())
     for index, ((name, curves), shade) in enumerate(zip(drawn.items(), shades, strict=True)):
         mean, low, high = np.transpose([interval(values) for values in curves.to_numpy()])
         variant = shades[:index].count(shade)
         dashes = (None, None) if not variant else (5, 1.2, *(1, 1.2) * (variant - 1))
-        axes.plot(
-            curves.index, mean, color=shade, linewidth=1.4 if variant else 2.2, dashes=dashes, label=name
-        )
+        [line] = axes.plot(curves.index, mean, color=shade, marker=marker, markersize=4, gid=name)
+        line.set(linewidth=1.4 if variant else 2.2, dashes=dashes)
         axes.fill_between(
             curves.index, low, high, color=shade, alpha=0.11 * min(1, 6 / len(drawn)), linewidth=0
         )
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def sample_frames(frames: np.ndarray) -> Figure:

@@ -1,11 +1,11 @@
 """The report's figures of state-space models and of the loop."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from suffice.analysis.figures import INK, WIDTH, Exhibits, colour, draw_curves, label_grid
+from suffice.analysis.exhibits import Exhibits
+from suffice.analysis.figures import INK, WIDTH, add_legend, colour, draw_curves, label_grid, label_steps
 from suffice.analysis.models import Models
 from suffice.analysis.prediction import TARGETS
 from suffice.analysis.regrets import Regrets
@@ -39,30 +39,30 @@ def prediction_error(models: Models) -> Figure:
             {name: comparison.curves(name, "prediction_rmse", target) for name in models.names},
         )
         axes.set_title(f"Error in the predicted {target}", fontweight="bold", loc="left")
-        axes.set_xlabel("steps ahead")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=6)
+        label_steps(axes, "steps ahead")
+    add_legend(figure)
     return figure
 
 
 def cumulative_regret(regrets: Regrets) -> Figure:
-    """Each posterior's mean over the grid with its interval over seeds; beside it, every run."""
-    figure, whole = Figure(figsize=(WIDTH, 3.9), layout="constrained"), regrets.whole
+    """Each posterior's mean over the sweep with its interval over seeds; beside it, every run."""
+    figure, first = Figure(figsize=(WIDTH, 3.9), layout="constrained"), regrets.first
     means, runs = figure.subplots(1, 2, sharey=True)
-    finished = [name for name in regrets.representations if not whole.trouble(name)]
+    finished = [name for name in regrets.representations if not regrets.trouble(name)]
     for name in regrets.representations:
         for curves in regrets.curves(name):
-            runs.plot(curves.index, curves, color=colour(whole, name), linewidth=1, alpha=0.6)
+            runs.plot(curves.index, curves, color=colour(first, name), linewidth=1, alpha=0.6)
     limits = runs.get_ylim()
-    draw_curves(means, whole, {name: _pooled(regrets.curves(name)) for name in finished})
+    draw_curves(means, first, {name: _pooled(regrets.curves(name)) for name in finished})
     means.set_ylim(limits)
-    for axes, title in ((means, "Cumulative regret"), (runs, "Every run of the grid")):
+    for axes, title in ((means, "Cumulative regret"), (runs, "Every run")):
         axes.set_title(title, fontweight="bold", loc="left")
-        axes.set_xlabel("episodes in the world")
+        label_steps(axes, "episodes in the world")
         axes.yaxis.set_major_formatter(EngFormatter(sep=""))
-    if finished:
-        figure.legend(loc="outside lower center", ncols=6)
+    add_legend(figure)
     return figure
 
 
 def _pooled(curves: list[pd.DataFrame]) -> pd.DataFrame:
-    return pd.DataFrame(np.mean(curves, 0), index=curves[0].index)
+    """At the counts of episodes that every point of the sweep has."""
+    return (sum(curves[1:], curves[0]) / len(curves)).dropna()

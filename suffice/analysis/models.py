@@ -21,8 +21,7 @@ class Models:
 
     @cached_property
     def names(self) -> list[str]:
-        frame = self.comparison.frame
-        return list(frame[frame.metric == "log_likelihood"].representation.unique())
+        return self.comparison.having("log_likelihood")
 
     @property
     def table(self) -> list[tuple[str, ...]]:

@@ -78,7 +78,7 @@ class Probes(Reported):
     def audit(self) -> Audit:
         first = self.rows[0]
         hidden = [name for name, verdict in self.verdicts.items() if verdict == Verdict.NOT_OBSERVABLE]
-        return Audit(Comparison(first.env, self.to_frame()), {first.representation: self.aliased}, hidden)
+        return Audit(Comparison(first.env, self.rows), {first.representation: self.aliased}, hidden)
 
     def page(self) -> dict[str, Any]:
         return {"template": "probes", "title": f"What {self.rows[0].representation} keeps", "probes": self}

@@ -44,6 +44,7 @@ app = typer.Typer(
 
 
 app.command()(studies.study)
+app.command()(studies.preset)
 app.command()(studies.report)
 
 

@@ -1,9 +1,9 @@
 """The host driver: all stepping of what cannot be compiled, such as Gymnasium worlds and foreign encoders."""
 
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from itertools import count
+from itertools import count, cycle
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
@@ -14,7 +14,7 @@ from jax import Array
 from suffice.envs import driver
 from suffice.envs.base import Env, stack_labels
 from suffice.envs.driver import Episode, Transition
-from suffice.policy import Policy, TimeStep
+from suffice.policy import Policy, TimeStep, no_action
 from suffice.spaces import Spec
 
 Seeds = Callable[[np.ndarray], np.ndarray]
@@ -87,6 +87,7 @@ class Run:
         self.numbers, self.seeds, self.times = np.zeros((3, lanes), np.uint32)
         self.move, self.carries = self.fleet.start(self._seeds), dict[type, Any]()
         self.waiting: list[deque[Transition]] = [deque() for _ in range(lanes)]
+        self.idle, self.rounds, self.taken = np.asarray(no_action(env.spec.actions)), 0, bytearray()
 
     def _seeds(self, fresh: np.ndarray) -> np.ndarray:
         self.numbers, self.seeds = self.numbers.copy(), self.seeds.copy()
@@ -95,18 +96,32 @@ class Run:
             self.seeds[lane] = np.random.SeedSequence([*self.entropy, number]).generate_state(1)[0]
         return self.seeds
 
-    def step(self, policy: Policy) -> tuple[np.ndarray, Move]:
-        kind = type(policy)
-        self.carries[kind], chosen = _act(
-            policy, self.carries.get(kind), self.move.current, self.seeds, self.times
-        )
-        actions = np.asarray(chosen)
+    def step(self, policy: Policy | Iterator[np.ndarray]) -> tuple[np.ndarray, Move]:
+        if isinstance(policy, Iterator):
+            actions = next(policy)
+        else:
+            kind = type(policy)
+            self.carries[kind], chosen = _act(
+                policy, self.carries.get(kind), self.move.current, self.seeds, self.times
+            )
+            actions = np.asarray(chosen)
+        self.taken += actions.astype(self.idle.dtype).tobytes()
         self.move = self.fleet.step(actions, self._seeds)
         self.times = np.where(self.move.fresh, np.uint32(0), self.times + 1)
         return actions, self.move
 
-    def round(self, policy: Policy) -> Transition:
+    def catch_up(self, taken: Any, rounds: int) -> None:
+        """Go on to where a run with the same key was after these actions and that many rounds."""
+        if self.rounds < rounds:
+            ahead = np.frombuffer(taken, self.idle.dtype, offset=len(self.taken))
+            # A world that ignores its seed can spend other steps on resets, and so need more actions.
+            actions = cycle(ahead.reshape(-1, self.lanes, *self.idle.shape))
+            while self.rounds < rounds:
+                self.round(actions)
+
+    def round(self, policy: Policy | Iterator[np.ndarray]) -> Transition:
         """The next transition of every lane. Lanes wait for one that spends a step on a reset."""
+        self.rounds += 1
         while not all(self.waiting):
             before = self.move.current.observation
             actions, (after, stepped, *_) = self.step(policy)

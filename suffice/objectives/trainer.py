@@ -177,7 +177,7 @@ def optimise(
             figures = _held_out_figures(loss, checkpoint, batches, seed)
             latest = [_row(name, value, checkpoint.step) for name, value in figures.items()]
             rows += [measured("training_loss", checkpoint.loss, step=checkpoint.step), *latest]
-            report(checkpoint.step, f"loss {checkpoint.loss:.3f}, held out {figures['loss']:.3f}")
+            report(checkpoint.step, f"loss {checkpoint.loss:.4g}, held out {figures['loss']:.4g}")
     rows += [replace(row, step=None) for row in latest]
 
     log = Results(tuple(replace(row, representation=total.name, seed=int(seed)) for row in rows))

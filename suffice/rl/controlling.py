@@ -4,12 +4,11 @@ import os
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from suffice import progress, registry, seeds, storage
+from suffice import progress, registry, seeds
 from suffice.encoders.base import Encoder
 from suffice.encoders.foreign import as_encoder
 from suffice.encoders.hosted import encoded
@@ -26,7 +25,7 @@ from suffice.policy import Policy, RandomPolicy
 from suffice.results import Results, Row, mean_and_error, measured, number
 from suffice.rl.agent import Agent
 from suffice.rl.loop import learn
-from suffice.rl.stored import load_policy, save_policy
+from suffice.rl.stored import save_policy
 
 END_TO_END = "end-to-end"
 _CHECKPOINTS, _EPISODES_AT_ONCE, _LANES = 10, 100, 16
@@ -99,13 +98,6 @@ def control(
     return concluded(
         env, acting, returns, rows, name=name, agent=registry.describe(chosen), seed=seed, steps=steps
     )
-
-
-def load_control(path: str | os.PathLike[str]) -> Control:
-    """What `Control.save` wrote, results included."""
-    with storage.reading(Path(path), "policy") as manifest:
-        rows = tuple(Row(**row) for row in manifest["rows"])
-        return Control(rows, load_policy(path), manifest["steps"], manifest["origin"])
 
 
 def require_episodes(episodes: int) -> None:

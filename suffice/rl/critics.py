@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from flax import struct
 from jax import Array
-from scipy.stats import qmc
 
 from suffice.encoders.online import EncodedPolicy
 from suffice.encoders.plain import Truth
@@ -33,7 +33,7 @@ def choices(actions: Actions) -> Array:
 def _spread(size: int) -> np.ndarray:
     if levels := _LEVELS.get(size):
         return np.indices((levels,) * size).reshape(size, -1).T * 2 / (levels - 1) - 1
-    return 2 * qmc.Sobol(size, scramble=False).random(_SPREAD_OUT) - 1
+    return 2 * scipy.stats.qmc.Sobol(size, scramble=False).random(_SPREAD_OUT) - 1
 
 
 class Critic(struct.PyTreeNode):

@@ -15,6 +15,7 @@ from suffice.envs.base import Env
 from suffice.envs.host import AnyEnv, HostEnv
 from suffice.fitting import Metrics, evenly_spaced, require_finite
 from suffice.policy import Policy, RandomPolicy
+from suffice.resuming import in_stretches
 from suffice.rl.agent import Agent
 from suffice.rl.replay import Replay
 from suffice.scaling import Scaling, scaling_for
@@ -30,42 +31,57 @@ class _Run(NamedTuple):
     """None under the host driver, which keeps them."""
 
 
+class _Progress(NamedTuple):
+    done: int
+    """In rounds."""
+    run: _Run
+    taken: Any
+    """The bytes of the host driver's actions. A world outside JAX is restored by taking them again."""
+
+
 def learn(agent: Agent, env: AnyEnv, seed: int, checkpoints: int) -> Iterator[tuple[int, Policy]]:
     """Yield (steps taken, greedy policy) at evenly spaced points. Steps round down to whole rounds."""
     spec = env.spec
     agent = agent.fitted_to(spec)
     assert agent.steps and agent.worlds and agent.capacity
-    rounds = agent.steps // agent.worlds
-    kept = min(agent.capacity // agent.worlds, rounds)
-    done = min(-(-agent.warm_up // agent.worlds), kept // 2)
+    worlds, rounds = agent.worlds, agent.steps // agent.worlds
+    kept = min(agent.capacity // worlds, rounds)
+    warm_rounds = min(-(-agent.warm_up // worlds), kept // 2)
 
     with ExitStack() as stack:
         if isinstance(env, HostEnv):
-            outside = stack.enter_context(closing(host.Run(env, agent.worlds, seeds.key(seed, "warm-up"))))
-            warm = host.stacked([outside.round(RandomPolicy(spec.actions)) for _ in range(done)])
-            first, compiled = _flattened(warm), None
+            outside = stack.enter_context(closing(host.Run(env, worlds, seeds.key(seed, "warm-up"))))
+            warm = host.stacked([outside.round(RandomPolicy(spec.actions)) for _ in range(warm_rounds)])
+            first, compiled, taken = _flattened(warm), None, outside.taken
         else:
-            first, compiled = _warm_up(env, seeds.key(seed, "warm-up"), agent.worlds, done), env
+            first = _warm_up(env, seeds.key(seed, "warm-up"), worlds, warm_rounds)
+            compiled, taken = env, None
         scaling = scaling_for(spec.observations, np.asarray(first.observation), np.arange(len(first.reward)))
-        run = _start(agent, spec, compiled, scaling, first, seeds.key(seed, "agent"), kept * agent.worlds)
+        run = _start(agent, spec, compiled, scaling, first, seeds.key(seed, "agent"), kept * worlds)
 
         key = seeds.key(seed, "learning")
-        for stop in [done + offset for offset in evenly_spaced(rounds - done, checkpoints)]:
-            while done < stop:
-                count = 1
-                if compiled is None:
-                    transitions = outside.round(agent.policy(run.learner, greedy=False))
-                    run, losses = _host_round(agent, run, transitions, key, done, rounds)
-                elif spec.observations.has_pixels:
-                    # A torso's gradient stays out of compiled loops, where convolutions are far slower.
-                    run, losses = _round(agent, compiled, run, key, done, rounds)
-                else:
-                    count = min(_ROUNDS_AT_ONCE, stop - done)
-                    run, losses = _rounds(agent, compiled, run, key, done, count, rounds)
-                series = {name: np.atleast_1d(values)[:count] for name, values in losses.items()}
-                require_finite(series, (done + 1 + np.arange(count)) * agent.worlds, seed)
-                done += count
-            yield done * agent.worlds, jax.tree.map(np.array, agent.policy(run.learner, greedy=True))
+
+        def advance(state: _Progress, stop: int) -> _Progress:
+            done, run, count = state.done, state.run, 1
+            if compiled is None:
+                outside.catch_up(state.taken, done)
+                transitions = outside.round(agent.policy(run.learner, greedy=False))
+                run, losses = _host_round(agent, run, transitions, key, done, rounds)
+            elif spec.observations.has_pixels:
+                # A torso's gradient stays out of compiled loops, where convolutions are far slower.
+                run, losses = _round(agent, compiled, run, key, done, rounds)
+            else:
+                count = min(_ROUNDS_AT_ONCE, stop - done)
+                run, losses = _rounds(agent, compiled, run, key, done, count, rounds)
+            series = {name: np.atleast_1d(values)[:count] for name, values in losses.items()}
+            require_finite(series, (done + 1 + np.arange(count)) * worlds, seed)
+            return _Progress(done + count, run, taken)
+
+        def show(state: _Progress) -> tuple[int, Policy]:
+            return state.done * worlds, jax.tree.map(np.array, agent.policy(state.run.learner, greedy=True))
+
+        stops = [warm_rounds + offset for offset in evenly_spaced(rounds - warm_rounds, checkpoints)]
+        yield from in_stretches(_Progress(warm_rounds, run, taken), stops, advance, show)
 
 
 def _flattened(rounds: driver.Transition) -> driver.Transition:

@@ -1,3 +1,4 @@
 from .outcome import Outcome as Outcome
-from .outcome import report as report
+from .reporting import report as report
+from .running import plan as plan
 from .running import study as study

@@ -2,169 +2,108 @@
 
 import os
 import tomllib
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, PositiveInt
+from pydantic import BeforeValidator, Field
+from pydantic_core import to_jsonable_python
 
 from suffice import registry
-from suffice.analysis.audit.auditing import parts_of
-from suffice.analysis.exact.objectives import named_objectives
-from suffice.encoders.foreign import is_named
-from suffice.encoders.networks import network_for
-from suffice.encoders.plain import PLAIN
-from suffice.encoders.true_model import TRUE_MODEL, true_model
-from suffice.envs.lookup import as_compiled, as_env, is_file
+from suffice.envs.lookup import is_file
 from suffice.errors import SufficeError, unknown
-from suffice.objectives.base import Objective
-from suffice.objectives.trainer import Training
-from suffice.rl.actor import Torso
-from suffice.rl.agent import Agent
-from suffice.rl.backpropagation import Backpropagation
-from suffice.rl.controlling import END_TO_END
-from suffice.rl.references import require_reference
-from suffice.rl.regretting import Loop, model_objective
-from suffice.rl.sac import SAC
 from suffice.settings import Settings
-from suffice.studies.exact_cells import Exact
 from suffice.studies.presets import preset_files
-from suffice.studies.recipes import recipe
+from suffice.studies.procedure import USED, Mode, Procedure
+from suffice.studies.slurm import Slurm
+from suffice.studies.sweeping import with_values
 
-_SWEPT = ("objective", "training", "backpropagation")
-
-
-class Collection(Settings):
-    steps: PositiveInt = 50_000
-
-
-class Procedure(Settings):
-    """What every cell of a study shares, so that a comparison changes one thing."""
-
-    data: Collection = Collection()
-    training: Training = Training()
-    agent: Annotated[Agent, registry.named("agent"), registry.DESCRIBED] = SAC()
-    episodes: PositiveInt = 500
-    """Fresh episodes behind each final return."""
-    gap: bool = True
-    """Whether to refit both posteriors on each state-space model."""
-    audit: bool | tuple[str, ...] = True
-    """Whether to audit each encoder, or which parts to run."""
-    backpropagation: Backpropagation = Backpropagation()
-    loop: Loop | None = None
-    """If given, cells learn online and count their regret, with no dataset, probes or agent."""
-    exact: Exact | None = None
-    """If given, the worlds are finite MDPs and the representations exact objectives. Nothing is trained."""
-
-    def at(self, representation: str, point: dict[str, Any]) -> tuple[Objective, "Procedure"]:
-        """The loop's objective and procedure at one point of the grid."""
-        own: dict[str, dict[str, Any]] = {part: {} for part in _SWEPT}
-        for address, value in point.items():
-            part, _, setting = address.partition(".")
-            if part not in own:
-                raise unknown("part of the grid", part, _SWEPT)
-            own[part][setting] = value
-        objective, changes = model_objective(representation), own.pop("objective")
-        if changes:
-            [(_, term), *others] = objective.as_sum().terms
-            if others:
-                raise SufficeError(
-                    f"A grid can change the settings of one objective, and {representation} is a sum."
-                )
-            objective = term.changed(**changes)
-        return objective, self.model_copy(
-            update={part: getattr(self, part).changed(**own[part]) for part in own}
-        )
+Listed = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+"""One item stands for a list of one."""
+_OFFLINE = ("datasets", "agents", "tuning")
 
 
-class Study(Procedure):
-    title: str = ""
-    envs: tuple[str, ...] = Field(min_length=1)
-    representations: tuple[str, ...] = Field(min_length=1)
-    seeds: tuple[int, ...] = Field(default=(0, 1, 2), min_length=1)
-    plugins: tuple[Path, ...] = ()
-    folder: Path = Field(default=Path(), exclude=True)
-    """That the paths in `envs` start from."""
-    grid: dict[str, dict[str, Annotated[tuple[Any, ...], Field(min_length=1)]]] = Field(default_factory=dict)
-    """For the loop: lists of values for settings of the objective, training and backpropagation."""
+class Dataset(Settings):
+    path: str
+    name: str = ""
+    """What results call it; by default the path."""
+    env: str | None = None
+    """Where agents act. By default the world that it was collected from, if that is known."""
+    read: dict[str, Any] = Field(default_factory=dict)
+    """The fields of `Reading`."""
 
     @property
-    def points(self) -> list[dict[str, Any]]:
-        """Every combination in the grid, as {"training.learning_rate": 0.01, ...}."""
-        lists = {f"{part}.{name}": values for part, own in self.grid.items() for name, values in own.items()}
-        return [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
+    def title(self) -> str:
+        return self.name or self.path
 
-    def located(self, env: str) -> str:
-        return str(self.folder / env) if is_file(env) else env
+
+class Tuning(Settings):
+    seeds: Annotated[tuple[int, ...], Listed] = Field(default=(1000, 1001), min_length=1)
+    agent: dict[str, Annotated[tuple[Any, ...], Listed, Field(min_length=1)]] = Field(default_factory=dict)
+    """The values to try. By default the agent's learning rate, a third of it and three times it."""
+
+
+class Study(Settings):
+    title: str = ""
+    envs: Annotated[tuple[str, ...], Listed] = ()
+    datasets: Annotated[
+        tuple[
+            Annotated[Dataset, BeforeValidator(lambda own: {"path": own} if isinstance(own, str) else own)],
+            ...,
+        ],
+        Listed,
+    ] = ()
+    representations: Annotated[tuple[str, ...], Listed] = Field(min_length=1)
+    agents: Annotated[tuple[str, ...], Listed] = Field(default=("sac",), min_length=1)
+    seeds: Annotated[tuple[int, ...], Listed] = Field(default=(0, 1, 2), min_length=1)
+    plugins: Annotated[tuple[Path, ...], Listed] = ()
+    inputs: Annotated[tuple[Path, ...], Listed] = ()
+    """Files that the plug-ins read, such as pretrained weights."""
+    tuning: Tuning | None = None
+    slurm: Slurm = Slurm()
+
+    procedure: dict[str, Any]
+    """The fields of `Procedure`, where a list may be a sweep."""
+    folders: dict[str, Path]
+    """That the paths under each key start from."""
+
+    @property
+    def mode(self) -> Mode:
+        return next((mode for mode in USED if mode in self.procedure), "offline")
+
+    def path(self, key: str, given: str | Path) -> Path:
+        return self.folders[key] / Path(given).expanduser()
+
+    def located(self, env: str, key: str = "envs") -> str:
+        return str(self.path(key, env)) if is_file(env) else env
 
     def model_post_init(self, _: object) -> None:
-        """Refuse, before any work, what would otherwise fail in every cell."""
-        for name in ("envs", "representations", "seeds", "points"):
-            values = getattr(self, name)
-            if len(set(map(str, values))) < len(values):
+        if not (self.envs or self.datasets):
+            raise SufficeError('A study needs envs or datasets, such as envs = ["catcher"].')
+        lists = {name: getattr(self, name) for name in ("representations", "agents", "seeds")}
+        lists["envs and datasets"] = (*self.envs, *(own.title for own in self.datasets))
+        lists["seeds and tuning.seeds"] = self.seeds + (self.tuning.seeds if self.tuning else ())
+        for name, values in lists.items():
+            if len(set(values)) < len(values):
                 raise SufficeError(f"The study's {name} repeat: {list(values)}. List each one once.")
-        if self.exact:
-            self._check_exact(self.exact)
-        else:
-            self._check_learning()
-
-    def _check_exact(self, exact: Exact) -> None:
-        if unused := self.model_fields_set & {*Procedure.model_fields, "grid"} - {"exact"}:
-            raise SufficeError(f"An exact study trains nothing. Remove {', '.join(sorted(unused))}.")
-        named_objectives(self.representations)
-        for env in self.envs:
-            exact.check(self.located(env))
-
-    def _check_learning(self) -> None:
-        parts_of(self.audit)
-        objectives = {recipe(representation).objective for representation in self.representations}
-        if self.loop:
-            self._check_loop(self.loop)
-        else:
-            self._check_offline()
-        if getattr(self.agent, "network", None):
-            raise SufficeError("A study has one network for all cells. Set it under [training], not [agent].")
-        shape = self.training.frames, self.training.memory, self.training.latent
-        if END_TO_END in self.representations and shape != (1, 0, Torso.latent):
+        unused = self.procedure.keys() - USED[self.mode]
+        unused |= self.model_fields_set.intersection(_OFFLINE if self.mode != "offline" else ())
+        if unused:
             raise SufficeError(
-                f"End-to-end SAC reads 1 frame into {Torso.latent} dimensions, so it would not compare with "
-                "these encoders. Leave frames, memory and latent at their defaults."
-            )
-        for env in self.envs:
-            world = as_env(self.located(env))
-            spec = world.spec
-            if TRUE_MODEL in objectives:
-                true_model(world)
-            if self.loop:
-                require_reference(as_compiled(world, "The loop"))
-            network_for(spec.observations, self.training.network)
-            self.agent.fitted_to(spec)
-            if {"truth", "supervised"} & set(self.representations):
-                spec.require_labels(f"A truth or supervised reference on {env}")
-
-    def _check_loop(self, loop: Loop) -> None:
-        for representation, point in product(self.representations, self.points):
-            _, own = self.at(representation, point)
-            loop.budgeted(own.training, own.backpropagation)
-
-    def _check_offline(self) -> None:
-        if self.grid:
-            raise SufficeError("A [grid] sweeps the loop's settings. Add a [loop] table, or remove the grid.")
-        models = {
-            recipe(name).read_out is not None
-            for name in self.representations
-            if name not in PLAIN and not is_named(name)
-        }
-        if len(models) > 1 and not self.training.memory:
-            raise SufficeError(
-                "State-space models are recurrent, and the other encoders here would not be, so they "
-                "would not compare. Set memory = 32 under [training]."
+                f"A study with [{self.mode}] has no use for {', '.join(sorted(unused))}. Remove it."
             )
 
 
-def read_study(source: str | os.PathLike[str], seeds: Sequence[int] | None, plugins: Sequence[Path]) -> Study:
-    """From a preset's name or a file's path. The file's plug-ins are relative to it, and are loaded here."""
+def read_study(
+    source: str | os.PathLike[str],
+    settings: Mapping[str, Any],
+    plugins: Sequence[str | os.PathLike[str]] = (),
+    tune: bool = False,
+) -> Study:
+    """From a preset's name or a file's path, with `settings` in place of its own. Plug-ins are loaded here.
+
+    A path in the file starts from the file, and one in `settings` from the current folder.
+    """
     path = preset_files().get(str(source), Path(source))
     if not path.is_file():
         if path.suffix or len(path.parts) > 1:
@@ -174,24 +113,38 @@ def read_study(source: str | os.PathLike[str], seeds: Sequence[int] | None, plug
         raise unknown("study", str(source), preset_files())
     try:
         table: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise SufficeError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    table = with_values(_with_agents(table), to_jsonable_python(settings, fallback=_plain))
+    table = ({"tuning": {}} if tune else {}) | _with_agents(table, replace=True)
 
-    listed = table.get("plugins", [])
-    if not isinstance(listed, list) or not all(isinstance(name, str) for name in listed):
-        raise SufficeError(f'In {path}, plugins must be a list of paths, such as ["mine.py"].')
-    files = [file.resolve() for file in (*(path.parent / name for name in listed), *plugins)]
-    for file in files:
+    known = (Study.model_fields.keys() - {"procedure", "folders"}) | Procedure.model_fields.keys()
+    for key in table.keys() - known:
+        raise unknown("study setting", key, known)
+    procedure = {key: table.pop(key) for key in list(table) if key in Procedure.model_fields}
+    folders = {key: Path.cwd() if key in settings else path.resolve().parent for key in known}
+    study = Study(**{"title": path.stem} | table, procedure=procedure, folders=folders)
+    files = [*(study.path("plugins", own) for own in study.plugins), *map(Path, plugins)]
+    study = study.model_copy(update={"plugins": tuple(dict.fromkeys(own.resolve() for own in files))})
+    for file in study.plugins:
         registry.load_plugin(file)
-    if isinstance(table.get("agent"), dict):
-        table["agent"].setdefault("name", "sac")
-    chosen = {} if seeds is None else {"seeds": tuple(seeds)}
-    return Study(
-        **{
-            "title": path.stem,
-            "folder": path.resolve().parent,
-            **table,
-            "plugins": tuple(dict.fromkeys(files)),
-            **chosen,
-        }
-    )
+    return study
+
+
+def _with_agents(table: dict[str, Any], replace: bool = False) -> dict[str, Any]:
+    """`agent = "sac"`, and a `name` under `[agent]`, both stand for `agents`."""
+    given = table.get("agent", {})
+    own = dict(given) if isinstance(given, dict) else {"name": given}
+    if "name" not in own:
+        return table
+    if "agents" in table and not replace:
+        raise SufficeError("The study names its agents twice. Keep agents, and only settings under [agent].")
+    return table | {"agents": own.pop("name"), "agent": own}
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, range):
+        return list(value)
+    raise SufficeError(f"A study's settings are numbers, text and lists, and {value!r} is none of these.")

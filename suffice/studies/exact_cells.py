@@ -1,6 +1,6 @@
 """What a study with an `[exact]` table asks for: every partition of each MDP, or a search."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from suffice.analysis.exact.joint import Unit
 from suffice.analysis.exact.search import Counterexamples, Search, counterexample
@@ -13,9 +13,9 @@ class Exact(Settings):
     distribution: Literal["uniform"] | None = None
     unit: Unit = "bits"
 
-    def check(self, env: str) -> None:
-        if search_in(env) is None:
-            require_enumerable(as_mdp(env).states)
+    def check(self, world: Any) -> None:
+        if not isinstance(world, Search):
+            require_enumerable(as_mdp(world).states)
 
     def run(self, env: str, objective: str, seed: int) -> Survey | Counterexamples:
         if search := search_in(env):

@@ -1,137 +1,125 @@
-"""Gathering a study's folder into `results.csv` and `report.html`."""
+"""A study's results, gathered from its finished stages."""
 
-import os
-from dataclasses import dataclass
+from collections.abc import Iterable
+from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from suffice import storage
-from suffice.analysis.audit.aliasing import Aliased
-from suffice.analysis.comparison import Comparison, comparisons
-from suffice.analysis.exact.plates import Gallery, Plate
-from suffice.analysis.figures import Exhibits
-from suffice.analysis.models import Models
-from suffice.analysis.page import render_page
-from suffice.analysis.regrets import Regrets
-from suffice.data.summary import Coverage
-from suffice.results import Results, Row
-from suffice.rl.imagining import AGENT
-from suffice.spaces import Label
-from suffice.studies.cells import Cell
-from suffice.studies.pipeline import EXHIBITS
+from suffice.results import COLUMNS, Results, Row
+from suffice.studies.stages import Cell, Folder, kind_of
+
+if TYPE_CHECKING:
+    from suffice.studies.sections import Sections
+
+_AGENTS = ("agents", "tunings", "audits")
+"""The kinds of stage whose rows belong to the cell's agent. Its other rows hold for every agent."""
 
 
-@dataclass(frozen=True, repr=False)
 class Outcome(Results):
-    folder: Path
-    failures: dict[str, str]
-    """The cause for each cell that failed."""
-    points: tuple[dict[str, Any], ...]
-    """For each row, its settings from the grid."""
-    loops: bool
-    galleries: tuple[Gallery, ...]
-    """Of an exact study."""
+    """Rows are read when first asked for, so that a finished study of any size returns at once."""
 
-    def to_frame(self) -> pd.DataFrame:
-        """With a column for each swept setting."""
-        plain = [
-            {key: str(own) if isinstance(own, list) else own for key, own in point.items()}
-            for point in self.points
+    def __init__(self, folder: Path) -> None:
+        with storage.reading(folder, "study") as manifest:
+            self.cells = [Cell(**cell) for cell in manifest["cells"]]
+        self.folder, self.manifest = folder, manifest
+        self.finished, causes = Folder(folder).statuses(self.cells)
+        self.failures = {str(cell): causes[cell.name] for cell in self.cells if cell.name in causes}
+        """The cause for each cell that failed."""
+        self._stages: dict[str, dict[str, Any]] = {}
+
+    def stage(self, name: str) -> dict[str, Any]:
+        """A finished stage's manifest."""
+        if name not in self._stages:
+            with storage.reading(self.folder / name, "stage") as manifest:
+                self._stages[name] = manifest
+        return self._stages[name]
+
+    @cached_property
+    def blocks(self) -> list[dict[str, list[Row]]]:
+        """For each cell, the rows of each finished stage; and under its own name, why it lacks any."""
+        return [
+            {stage: self._rows(cell, stage) for stage in cell.stages if stage in self.finished}
+            | self._lack(cell)
+            for cell in self.cells
         ]
-        return super().to_frame().join(pd.DataFrame(plain))
+
+    @cached_property
+    def _placed(self) -> list[tuple[Cell, list[Row]]]:
+        """Cells that differ only in their agent share an encoder, whose rows come once."""
+        placed: dict[tuple[Any, ...], tuple[Cell, list[Row]]] = {}
+        for cell, blocks in zip(self.cells, self.blocks, strict=True):
+            for stage, rows in blocks.items():
+                if rows:
+                    key = cell.env, cell.representation, repr(cell.point), stage, rows[0].agent, rows[0].seed
+                    placed.setdefault(key, (cell, rows))
+        return list(placed.values())
+
+    @cached_property
+    def rows(self) -> tuple[Row, ...]:
+        return tuple(row for _, rows in self._placed for row in rows)
 
     @property
-    def worlds(self) -> list[Comparison | Regrets | Gallery]:
-        if self.galleries:
-            return list(self.galleries)
-        return [Regrets(each) if self.loops else each for each in comparisons(self.to_frame())]
+    def columns(self) -> list[str]:
+        """With one for each swept setting."""
+        return [*COLUMNS, *self.cells[0].point]
+
+    def records(self) -> Iterable[tuple[Any, ...]]:
+        fields = attrgetter(*COLUMNS)
+        for cell, rows in self._placed:
+            swept = tuple(map(plain, cell.point.values()))
+            yield from (fields(row) + swept for row in rows)
+
+    @cached_property
+    def sections(self) -> "Sections":
+        # Pandas takes a while to import.
+        from suffice.studies.sections import Sections
+
+        return Sections(self)
+
+    @property
+    def worlds(self) -> list[Any]:
+        """A comparison for each world, agent and point of the sweep."""
+        return self.sections.all
+
+    @cached_property
+    def text(self) -> str:
+        failures = [f"Failed: {cell}. {cause}\n" for cell, cause in self.failures.items()]
+        return "\n".join([*self.sections.texts, *failures])
 
     def to_json(self) -> dict[str, Any]:
-        findings = {
-            each.env: {name: each.finding(name) for name in each.representations} for each in self.worlds
-        }
-        bias = {each.env: Models(each).findings for each in self.worlds if isinstance(each, Comparison)}
         paths = {"results": str(self.folder / "results.csv"), "report": str(self.folder / "report.html")}
-        rows = [row | point for row, point in zip(super().to_json()["rows"], self.points, strict=True)]
-        return {**paths, "findings": findings, "models": bias, "failures": self.failures, "rows": rows}
+        return paths | self.sections.to_json() | {"failures": self.failures} | super().to_json()
 
     def __repr__(self) -> str:
-        tables = [
-            str(part)
-            for each in self.worlds
-            for part in ([each, Models(each)] if isinstance(each, Comparison) else [each])
-        ]
-        failures = [f"Failed: {cell}. {cause}\n" for cell, cause in self.failures.items()]
-        written = f"Wrote {self.folder / 'results.csv'} and {self.folder / 'report.html'}\n"
-        return "\n".join([*filter(None, tables), *failures, written])
+        return f"{self.text}\nWrote {self.folder / 'results.csv'} and {self.folder / 'report.html'}\n"
 
-
-def report(path: str | os.PathLike[str]) -> Outcome:
-    """Write a study's table and page again from its cells. It needs no dataset and no plug-in."""
-    folder = Path(path)
-    with storage.reading(folder, "study") as manifest:
-        study, cells = manifest["study"], [Cell(**cell) for cell in manifest["cells"]]
-    failures: dict[str, str] = {}
-    rows, exhibits = [], {cell.env: Exhibits() for cell in cells}
-    agent = "" if study["exact"] else AGENT if study["loop"] else study["agent"]["name"]
-    for cell in cells:
-        if cell.folder(folder).exists():
-            rows += [(row, cell.point) for row in _read_cell(cell, folder, exhibits[cell.env])]
-            continue
-        if failed := cell.failure(folder).exists():
-            cause = cell.failure(folder).read_text(encoding="utf-8")
-            failures[str(cell)] = f"{cause} (Log: {cell.log(Path())})"
-        names: dict[str, Any] = {"env": cell.env, "representation": cell.representation, "seed": cell.seed}
-        rows.append(
-            (
-                Row(
-                    **names,
-                    agent=agent,
-                    metric="maximum" if study["exact"] else "return",
-                    value=None,
-                    status="failed" if failed else "unfinished",
-                ),
-                cell.point,
-            )
+    def _rows(self, cell: Cell, stage: str) -> list[Row]:
+        kind = kind_of(stage)
+        named: dict[str, Any] = {"env": cell.env, "representation": cell.representation}
+        named |= {"seed": None if kind == "tunings" else cell.seed} | (
+            {"agent": cell.agent} if kind in _AGENTS else {}
         )
+        return [Row(**row | named) for row in self.stage(stage)["rows"]]
 
-    own, points = zip(*rows, strict=True)
-    galleries = (
-        Gallery(env, list(shown.plates.values())) for env, shown in exhibits.items() if study["exact"]
-    )
-    outcome = Outcome(own, folder, failures, points, bool(study["loop"]), tuple(galleries))
-    storage.write_text(folder / "results.csv", outcome.to_csv())
-    page = render_page(
-        "report",
-        study["title"],
-        study=study,
-        versions=manifest["versions"],
-        comparisons=outcome.worlds,
-        exhibits=exhibits,
-        failures=failures,
-    )
-    storage.write_text(folder / "report.html", page)
-    return outcome
+    def _lack(self, cell: Cell) -> dict[str, list[Row]]:
+        if not (missing := [stage for stage in cell.stages if stage not in self.finished]):
+            return {}
+        kind = kind_of(missing[-1])
+        metric = {
+            "surveys": "maximum",
+            "probes": "probes",
+            "audits": "audit",
+            "assessments": "assessment",
+        }.get(kind, "return")
+        status = "failed" if str(cell) in self.failures else "unfinished"
+        names: dict[str, Any] = {
+            name: getattr(cell, name) for name in ("env", "representation", "agent", "seed")
+        }
+        return {cell.name: [Row(**names, metric=metric, value=None, status=status)]}
 
 
-def _read_cell(cell: Cell, study: Path, exhibits: Exhibits) -> list[Row]:
-    """The cell's rows. The first seed of each representation also supplies the pictures."""
-    with storage.reading(cell.folder(study), "cell") as manifest:
-        arrays = storage.read_arrays(cell.folder(study) / EXHIBITS)
-        if exhibits.frames is None:
-            exhibits.frames = arrays.get("frames")
-        if "beliefs" in arrays:
-            exhibits.beliefs.setdefault(cell.representation, arrays["beliefs"])
-        if "plate" in manifest:
-            exhibits.plates.setdefault(cell.representation, Plate(**manifest["plate"]))
-        pairs = [
-            Aliased(**own, observations=arrays[f"aliased {index}"])
-            for index, own in enumerate(manifest["aliased"])
-        ]
-        exhibits.aliased.setdefault(cell.representation, pairs)
-        for index, (name, own) in enumerate(manifest["labels"].items()):
-            exhibits.coverage.setdefault(Label(**own["label"]), Coverage(**own["coverage"]))
-            exhibits.decoded.setdefault(cell.representation, {}).setdefault(name, arrays[f"decoded {index}"])
-        return [Row(**row) for row in manifest["rows"]]
+def plain(setting: Any) -> Any:
+    """A swept value as one cell of a table."""
+    return "none" if setting is None else str(setting) if isinstance(setting, list | dict) else setting

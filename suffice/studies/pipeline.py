@@ -1,183 +1,223 @@
-"""The work of one cell: collect, train, freeze, probe and control; or the loop; or exact analysis."""
+"""The work of each kind of stage: collect, train, probe and control; or the loop; or exact analysis."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
-from suffice import storage
+from suffice import registry, storage
 from suffice.analysis.assessing import assess
-from suffice.analysis.audit.auditing import has_evidence, needs_agent, parts_of
+from suffice.analysis.audit.auditing import has_evidence
 from suffice.analysis.beliefs import beliefs
-from suffice.analysis.comparison import NO_CHOICE, NOT_CAUSAL
-from suffice.analysis.probing import probe
+from suffice.analysis.comparison import NO_CHOICE, NO_WORLD, NOT_CAUSAL
+from suffice.analysis.probing import Probes, probe
+from suffice.data import stored
 from suffice.data.collection import collect
 from suffice.data.episodes import Episodes
-from suffice.data.stored import load
+from suffice.data.loading import load
 from suffice.data.summary import coverage
-from suffice.encoders.base import Encoder
-from suffice.encoders.foreign import as_encoder, is_named
+from suffice.encoders.foreign import as_encoder
 from suffice.encoders.read_outs import DEFAULT, Smoothed, source_of
 from suffice.encoders.stored import load_encoder
 from suffice.encoders.true_model import TRUE_MODEL, true_model
-from suffice.envs.host import AnyEnv
 from suffice.envs.lookup import as_compiled, as_env
+from suffice.errors import DivergedError, SufficeError
 from suffice.objectives.representations import train
+from suffice.objectives.trainer import Training
 from suffice.observations import shown
 from suffice.policy import Policy
-from suffice.results import Row
-from suffice.rl.controlling import END_TO_END, Control, control, load_control
-from suffice.rl.imagining import POLICY, imagine
+from suffice.results import Row, measured
+from suffice.rl.backpropagation import Backpropagation
+from suffice.rl.controlling import END_TO_END, Control, control
+from suffice.rl.imagining import imagine
 from suffice.rl.references import train_on_truth
-from suffice.rl.regretting import regret
+from suffice.rl.regretting import Loop, regret
 from suffice.rl.stored import load_policy, save_policy
-from suffice.spaces import Continuous, Discrete
-from suffice.studies.cells import Cell
-from suffice.studies.definition import Procedure
-from suffice.studies.recipes import recipe
+from suffice.spaces import Discrete, Spec
+from suffice.studies.exact_cells import Exact
+from suffice.studies.stages import EXHIBITS, Folder, Stage
 
-EXHIBITS = "exhibits.safetensors"
 _FRAMES, _POINTS = 8, 1500
+_DIVERGED = "diverged"
 
 
-def run_cell(cell: Cell, procedure: Procedure, study: Path) -> None:
-    """Write the cell's folder: its rows, encoder and policy, and what the report draws from."""
-    work, encoder, outcome = _Work(cell, procedure, study), None, None
-    if procedure.exact:
-        result = procedure.exact.run(cell.world, cell.representation, cell.seed)
-        work.rows += result.rows
-        work.notes["plate"] = result.gallery.plates[0].model_dump()
-    elif procedure.loop:
-        outcome = work.loop()
-    else:
-        encoder, outcome = work.offline()
-    rows = (*work.rows, *(outcome.rows if outcome else ()))
-    named = [replace(row, env=cell.env, representation=cell.representation, seed=cell.seed) for row in rows]
-    with storage.new_folder(cell.folder(study), "cell") as folder:
-        if encoder is not None:
-            encoder.save(folder / "encoder")
-        if outcome is not None:
-            outcome.save(folder / "policy")
-        storage.write_arrays(folder / EXHIBITS, work.exhibits)
-        storage.write_manifest(folder, "cell", {**work.notes, "rows": [asdict(row) for row in named]})
+def make(stage: Stage, study: Folder, out: Path) -> None:
+    """Fill `out` with the stage's rows, its dataset, encoder or policy, and what the report draws from."""
+    work = _Work(stage.seed, {role: study.result(name) for role, name in stage.needs.items()}, out)
+    function: Callable[..., Iterable[Row]] = getattr(work, stage.kind)
+    rows = list(map(asdict, function(**stage.given)))
+    if work.exhibits:
+        storage.write_arrays(out / EXHIBITS, work.exhibits)
+    origin = {"seed": stage.seed, "given": stage.given, "needs": stage.needs}
+    storage.write_manifest(out, "stage", origin | work.notes | {"rows": rows})
 
 
 @dataclass
 class _Work:
-    cell: Cell
-    procedure: Procedure
-    study: Path
-    rows: list[Row] = field(default_factory=list)
+    """A method for each kind of stage, under the name of its folder."""
+
+    seed: int
+    needs: dict[str, Path]
+    out: Path
     exhibits: dict[str, Any] = field(default_factory=dict)
-    notes: dict[str, Any] = field(default_factory=lambda: {"labels": {}, "aliased": []})
+    notes: dict[str, Any] = field(default_factory=dict)
     """For the manifest."""
 
-    @cached_property
-    def env(self) -> AnyEnv:
-        return as_env(self.cell.world)
+    def datasets(self, env: str, steps: int) -> Iterable[Row]:
+        collect(env, steps, seed=self.seed, out=self.out / "dataset")
+        return ()
 
-    def offline(self) -> tuple[Encoder | Smoothed | None, Control | None]:
-        procedure, (objective, read_out) = self.procedure, recipe(self.cell.representation)
-        common: dict[str, Any] = {"seed": self.cell.seed, "episodes": procedure.episodes}
-        if objective == END_TO_END:
-            torso = procedure.training.network
-            agent = procedure.agent.changed(network=torso) if torso else procedure.agent
-            return None, control(None, self.env, agent=agent, **common)
-        if read_out == POLICY:
-            model = load_encoder(self._model(objective))
-            return None, imagine(model, self.env, **common, **dict(procedure.backpropagation))
-        encoder = load_encoder(self._model(objective), read_out) if read_out else self._trained(objective)
-        outcome = None
-        if isinstance(encoder, Smoothed) or self.env.spec.actions == Discrete(count=1):
-            status = NOT_CAUSAL if isinstance(encoder, Smoothed) else NO_CHOICE
-            self.rows.append(Row(metric="return", value=None, status=status))
-        elif objective == "truth":
-            outcome = self._on_truth()
-        else:
-            outcome = control(encoder, self.env, agent=procedure.agent, **common)
-        self._examine(encoder, read_out, outcome.policy if outcome else None)
-        return encoder, outcome
+    def imports(self, source: dict[str, Any]) -> Iterable[Row]:
+        """A copy, so that a later change to the source cannot reach a running study."""
+        load(source["path"], out=self.out / "dataset", **source["read"])
+        return ()
 
-    def loop(self) -> Control:
-        objective, procedure = self.procedure.at(self.cell.representation, self.cell.point)
-        on_truth = None
-        if isinstance(self.env.spec.actions, Continuous):
-            on_truth = load_policy(
-                self._shared(
-                    "references",
-                    lambda path: save_policy(
-                        train_on_truth(as_compiled(self.env, "The loop")), path, {}, force=False
-                    ),
-                )
-            )
-        settings = {
-            name: getattr(procedure, name) for name in ("episodes", "loop", "training", "backpropagation")
-        }
-        return regret(objective, self.env, seed=self.cell.seed, on_truth=on_truth, **settings)
+    def encoders(self, objective: str, training: dict[str, Any], env: str | None = None) -> Iterable[Row]:
+        if objective == TRUE_MODEL:
+            objective, training = "smoother", training | {"model": true_model(as_env(env))}
+        encoder = train(objective, self._dataset(), seed=self.seed, **training)
+        encoder.save(self.out / "encoder")
+        return encoder.log.rows
 
-    def _examine(self, encoder: Encoder | Smoothed, read_out: str | None, policy: Policy | None) -> None:
-        """The dataset is mapped only here and in training, so never beside a replay."""
-        parts = parts_of(self.procedure.audit)
-        critic = self._on_truth().policy if "values" in parts and needs_agent(self.env) else None
-        data, seed = self._dataset(), self.cell.seed
-        if read_out in (None, DEFAULT):
-            self.rows += encoder.log.rows
-        if read_out == DEFAULT:
-            self.rows += assess(encoder, data, seed=seed, gap=self.procedure.gap).rows
+    def assessments(self, gap: bool) -> Iterable[Row]:
+        encoder, data = load_encoder(self.needs["encoder"] / "encoder"), self._dataset()
+        if data.spec.labels:
+            self.exhibits["beliefs"] = beliefs(source_of(encoder).inferrer, data, self.seed)
+        return assess(encoder, data, seed=self.seed, gap=gap).rows
+
+    def probes(self, parts: list[str], **seen: Any) -> Iterable[Row]:
+        data = self._dataset()
+        encoder = self._encoder(data.spec, **seen)
+        if "named" in seen or seen["read_out"] not in (None, DEFAULT):
+            encoder.save(self.out / "encoder")
         if data.spec.observations.has_pixels:
             frames = data.observations[np.linspace(0, data.lengths[0] - 1, _FRAMES).astype(int)]
             self.exhibits["frames"] = shown(data.spec.observations, frames)
-        if data.spec.labels and read_out == DEFAULT:
-            self.exhibits["beliefs"] = beliefs(source_of(encoder).inferrer, data, seed)
         if not has_evidence(data.spec, parts):
-            return
-        probes = probe(
-            encoder, data, seed=seed, reference=False, audit=parts, env=self.env, critic=critic, policy=policy
-        )
-        self.rows += probes.rows
-        covered = coverage(data)
+            return ()
+        probes, covered = probe(encoder, data, seed=self.seed, reference=False, audit=parts), coverage(data)
+        self.notes["labels"] = [
+            {"label": label.model_dump(), "coverage": asdict(covered[label.name])}
+            for label in data.spec.labels
+        ]
         for index, label in enumerate(data.spec.labels):
             pair = probes.decoded[label.name]
             self.exhibits[f"decoded {index}"] = pair[:, :: pair.shape[1] // _POINTS + 1].astype(np.float32)
-            self.notes["labels"][label.name] = {
-                "label": label.model_dump(),
-                "coverage": asdict(covered[label.name]),
-            }
-        for index, aliased in enumerate(probes.aliased):
-            self.exhibits[f"aliased {index}"] = aliased.observations
-            self.notes["aliased"].append(aliased.to_json())
+        return self._with_witnesses(probes)
 
-    def _on_truth(self) -> Control:
-        """The truth reference's agent, whose critic is also the yardstick of every value probe."""
+    def audits(self, env: str, parts: list[str], **seen: Any) -> Iterable[Row]:
+        data, critic, policy = self._dataset(), self._policy("critic"), self._policy("policy")
+        useful = data.spec.labels and ("values" in parts or policy)
+        if not (useful or "aliasing" in parts):
+            return ()
+        encoder = self._encoder(data.spec, **seen)
+        probes = probe(
+            encoder, data, seed=self.seed, labels=False, audit=parts, env=env, critic=critic, policy=policy
+        )
+        return (row for row in self._with_witnesses(probes) if row.metric != "training_data")
 
-        def make(path: Path) -> None:
-            agent, episodes = self.procedure.agent, self.procedure.episodes
-            control("truth", self.env, agent=agent, seed=self.cell.seed, episodes=episodes).save(path)
+    def agents(self, **given: Any) -> Iterable[Row]:
+        tried = _notes(self.needs["tuning"])["chosen"] if "tuning" in self.needs else {}
+        found = self._control(tried=tried, **given) if given else NO_WORLD
+        return (
+            [Row(metric="return", value=None, status=found)] if isinstance(found, str) else self._saved(found)
+        )
 
-        return load_control(self._shared("agents", make))
+    def trials(self, **given: Any) -> Iterable[Row]:
+        """A setting that diverges is only a bad setting."""
+        try:
+            found = self._control(**given)
+        except DivergedError:
+            found = _DIVERGED
+        self.notes["score"] = found if isinstance(found, str) else found.final("return")
+        return ()
 
-    def _trained(self, objective: str) -> Encoder:
-        if is_named(objective):
-            return as_encoder(objective, self.env.spec)
-        given: dict[str, Any] = {"model": true_model(self.env)} if objective == TRUE_MODEL else {}
-        settings = dict(self.procedure.training) | given
-        return train("smoother" if given else objective, self._dataset(), seed=self.cell.seed, **settings)
+    def tunings(self) -> Iterable[Row]:
+        """The setting with the best mean return over the tuning seeds; of equals, the first."""
+        settings, scores = {}, dict[str, list[Any]]()
+        for trial in map(_notes, self.needs.values()):
+            title = ", ".join(f"{key} = {value}" for key, value in trial["given"]["tried"].items())
+            settings[title] = trial["given"]["tried"]
+            scores.setdefault(title, []).append(trial["score"])
+        means = {
+            title: fmean(own) for title, own in scores.items() if not any(isinstance(x, str) for x in own)
+        }
+        if not means and any(_DIVERGED in own for own in scores.values()):
+            raise SufficeError(
+                "The agent diverged at every setting under [tuning]. Try a lower learning_rate."
+            )
+        best = max(means, key=means.__getitem__, default="")
+        self.notes["chosen"] = settings.get(best, {})
+        if means:
+            for title in scores:
+                yield Row(
+                    metric="tuning_return",
+                    target=title,
+                    value=means.get(title),
+                    status="ok" if title in means else _DIVERGED,
+                )
+            yield measured("tuned_return", means[best], target=best)
 
-    def _model(self, objective: str) -> Path:
-        return self._shared("models", lambda path: self._trained(objective).save(path))
+    def imaginings(self, env: str, backpropagation: dict[str, Any], episodes: int) -> Iterable[Row]:
+        model = load_encoder(self.needs["encoder"] / "encoder")
+        return self._saved(imagine(model, env, seed=self.seed, episodes=episodes, **backpropagation))
+
+    def references(self, env: str) -> Iterable[Row]:
+        save_policy(train_on_truth(as_compiled(env, "The loop")), self.out / "policy", {}, force=False)
+        return ()
+
+    def loops(self, env: str, objective: str, episodes: int, **tables: Any) -> Iterable[Row]:
+        records = {"loop": Loop, "training": Training, "backpropagation": Backpropagation}
+        settings: dict[str, Any] = {name: record(**tables[name]) for name, record in records.items()}
+        reference = self._policy("reference")
+        return self._saved(
+            regret(objective, env, seed=self.seed, episodes=episodes, on_truth=reference, **settings)
+        )
+
+    def surveys(self, env: str, objective: str, exact: dict[str, Any]) -> Iterable[Row]:
+        result = Exact(**exact).run(env, objective, self.seed)
+        self.notes["plate"] = result.gallery.plates[0].model_dump()
+        return result.rows
 
     def _dataset(self) -> Episodes:
-        steps, seed = self.procedure.data.steps, self.cell.seed
-        return load(self._shared("datasets", lambda path: collect(self.env, steps, seed=seed, out=path)))
+        return stored.load(self.needs["dataset"] / "dataset")
 
-    def _shared(self, kind: str, make: Callable[[Path], object]) -> Path:
-        """The first cell that needs a shared thing makes it; the others wait, and open the same files."""
-        path = self.study / kind / self.cell.shared[kind]
-        with FileLock(self.study / "logs" / f"{path.name}.lock"):
-            if not path.exists():
-                make(path)
-        return path
+    def _encoder(self, spec: Spec, named: str | None = None, read_out: str | None = None) -> Any:
+        if named:
+            return None if named == END_TO_END else as_encoder(named, spec)
+        return load_encoder(self.needs["encoder"] / "encoder", read_out)
+
+    def _policy(self, role: str) -> Policy | None:
+        """None too where no agent could act."""
+        path = self.needs[role] / "policy" if role in self.needs else None
+        return load_policy(path) if path and path.exists() else None
+
+    def _control(
+        self, env: str, agent: dict[str, Any], episodes: int, tried: dict[str, Any], **seen: Any
+    ) -> Control | str:
+        """Or the reason why no agent can act."""
+        world = as_env(env)
+        if isinstance(encoder := self._encoder(world.spec, **seen), Smoothed):
+            return NOT_CAUSAL
+        if world.spec.actions == Discrete(count=1):
+            return NO_CHOICE
+        torso = {"network": agent["network"]} if agent["network"] else {}
+        chosen = registry.build("agent", agent["call"]).changed(**torso | tried)
+        return control(encoder, world, agent=chosen, seed=self.seed, episodes=episodes)
+
+    def _saved(self, outcome: Control) -> Iterable[Row]:
+        outcome.save(self.out / "policy")
+        return outcome.rows
+
+    def _with_witnesses(self, probes: Probes) -> Iterable[Row]:
+        self.notes["aliased"] = [pair.to_json() for pair in probes.aliased]
+        self.exhibits |= {f"aliased {index}": pair.observations for index, pair in enumerate(probes.aliased)}
+        return probes.rows
+
+
+def _notes(stage: Path) -> dict[str, Any]:
+    with storage.reading(stage, "stage") as manifest:
+        return manifest

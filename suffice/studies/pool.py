@@ -1,62 +1,71 @@
-"""Running cells in single-thread worker processes.
+"""The local executor: single-thread worker processes, one for each core or each GPU.
 
-Thread count changes the low bits of a sum, so even one worker is its own process. Workers start from a
-module, not from `multiprocessing`, which would run the calling script again.
+Workers start from a module, not from `multiprocessing`, which would run the calling script again.
 """
 
 import json
 import os
 import subprocess
 import sys
-import threading
 from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import asdict
-from pathlib import Path
-from queue import SimpleQueue
-from typing import Any
+from graphlib import TopologicalSorter
 
+import jax
 import psutil
 
-from suffice.studies.cells import Cell
+from suffice.studies.attempting import SINGLE_THREAD, Run, with_log
+from suffice.studies.stages import Stage
 
 _WORKER_BYTES = 1.75 * 2**30
-_ENVIRONMENT = {
-    **dict.fromkeys(["PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
-    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-}
+_MOST_FAMILIES = 40
+"""Compiled code is never freed, so a worker is replaced after this many kinds of it."""
+_WINDOW = 64
+"""Stages go in batches of about this many, so that the first comparisons of a long study finish early."""
+
+
+def gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES names them."""
+    count = jax.local_device_count() if jax.default_backend() == "gpu" else 0
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return (visible.split(",") if visible else list(map(str, range(count))))[:count]
 
 
 def default_workers() -> int:
-    """One for each physical core that this process may use, as far as free memory allows."""
+    """One for each GPU; or for each physical core that this process may use, as far as free memory allows."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     fitting = int(psutil.virtual_memory().available / _WORKER_BYTES)
-    return max(min(allowed, psutil.cpu_count(logical=False) or allowed, fitting), 1)
+    return max(min(len(gpus()) or allowed, psutil.cpu_count(logical=False) or allowed, fitting), 1)
 
 
 class _Worker:
-    def __init__(self, plugins: Sequence[Path]) -> None:
+    def __init__(self, gpu: str) -> None:
+        self.environment = os.environ | SINGLE_THREAD | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
+        self._start()
+
+    def _start(self) -> None:
         # -P keeps the current folder, where a file could shadow a library, off the import path.
-        self.command = [sys.executable, "-P", "-m", "suffice.studies.worker", *map(str, plugins)]
-        self.process = self._start()
-        self.latest: Cell | None = None
+        command, pipe = [sys.executable, "-P", "-m", "suffice.studies.worker"], subprocess.PIPE
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=self.environment)
+        self.families: set[str] = set()
 
-    def _start(self) -> "subprocess.Popen[str]":
-        pipe = subprocess.PIPE
-        return subprocess.Popen(
-            self.command, stdin=pipe, stdout=pipe, text=True, env=os.environ | _ENVIRONMENT
-        )
-
-    def run(self, job: dict[str, Any]) -> str:
-        if self.process.poll() is not None:
-            self.process = self._start()
-        assert self.process.stdin and self.process.stdout
+    def send(self, run: Run, stage: Stage) -> None:
+        if self.process.poll() is not None or len(self.families | {stage.family}) > _MOST_FAMILIES:
+            self.stop()
+            self.process.wait()
+            self._start()
+        self.families.add(stage.family)
+        assert self.process.stdin
         with suppress(BrokenPipeError):
-            print(json.dumps(job), file=self.process.stdin, flush=True)
+            print(json.dumps([run, stage]), file=self.process.stdin, flush=True)
+
+    def answer(self, stage: Stage) -> str:
+        assert self.process.stdout
         if answer := self.process.stdout.readline():
             return str(json.loads(answer))
-        return f"The worker died with status {self.process.wait()}. If memory ran out, use fewer --workers."
+        died = f"The worker died with status {self.process.wait()}. If memory ran out, use fewer --workers."
+        return with_log(died, stage.name)
 
     def stop(self) -> None:
         assert self.process.stdin
@@ -64,43 +73,37 @@ class _Worker:
             self.process.stdin.close()
 
 
-def _choose(waiting: Sequence[Cell], worker: _Worker, crew: Sequence[_Worker]) -> Cell:
-    """Seeds share compiled code, so a worker stays with its kind of cell, and then takes one that is free."""
+def run_locally(run: Run, stages: Sequence[Stage], workers: int) -> Generator[tuple[Stage, str]]:
+    """Yield each stage as it ends, with the cause of its failure or an empty string."""
+    places, devices = {stage.name: place for place, stage in enumerate(stages)}, gpus() or [""]
+    order = TopologicalSorter({own.name: places.keys() & own.needs.values() for own in stages})
+    order.prepare()
+    crew = [_Worker(devices[index % len(devices)]) for index in range(min(workers, len(stages)))]
+    ready: list[Stage] = []
+    busy: dict[Future[str], tuple[_Worker, Stage]] = {}
 
-    def kind(cell: Cell | None) -> object:
-        return cell and (cell.env, cell.representation)
+    def priority(stage: Stage, worker: _Worker) -> tuple[int, ...]:
+        """Long chains first, so that none is left for the end; then code that this worker has compiled."""
+        place, known = places[stage.name], stage.family in worker.families
+        taken = not known and any(stage.family in other.families for other in crew)
+        return place // (_WINDOW * len(crew)), taken, stage.depth, not known, place
 
-    taken = [kind(other.latest) for other in crew]
-    return min(waiting, key=lambda cell: (kind(cell) != kind(worker.latest), kind(cell) in taken))
-
-
-def run_cells(
-    cells: Sequence[Cell], procedure: dict[str, Any], plugins: Sequence[Path], study: Path, workers: int
-) -> Generator[tuple[Cell, str]]:
-    """Yield each cell as it ends, with the cause of its failure or an empty string."""
-    crew = [_Worker(plugins) for _ in range(min(workers, len(cells)))]
-    idle: SimpleQueue[_Worker] = SimpleQueue()
-    for worker in crew:
-        idle.put(worker)
-    waiting, choosing = list(cells), threading.Lock()
-
-    def run_next() -> tuple[Cell, str]:
-        worker = idle.get()
-        with choosing:
-            cell = worker.latest = _choose(waiting, worker, crew)
-            waiting.remove(cell)
+    with ThreadPoolExecutor(workers) as threads:
         try:
-            return cell, worker.run({"cell": asdict(cell), "procedure": procedure, "study": str(study)})
+            while order.is_active():
+                ready += [stages[places[name]] for name in order.get_ready()]
+                for worker in [own for own in crew if own not in (pair[0] for pair in busy.values())][
+                    : len(ready)
+                ]:
+                    ready.remove(stage := min(ready, key=lambda own, worker=worker: priority(own, worker)))  # type: ignore[misc]
+                    worker.send(run, stage)
+                    busy[threads.submit(worker.answer, stage)] = worker, stage
+                for ended in wait(busy, return_when=FIRST_COMPLETED).done:
+                    _, stage = busy.pop(ended)
+                    yield stage, ended.result()
+                    order.done(stage.name)
         finally:
-            idle.put(worker)
-
-    threads = ThreadPoolExecutor(workers)
-    try:
-        for finished in as_completed([threads.submit(run_next) for _ in cells]):
-            yield finished.result()
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
-        for worker in crew:
-            worker.stop()
-        for worker in crew:
-            worker.process.wait()
+            for worker in crew:
+                worker.stop()
+            for worker in crew:
+                worker.process.wait()

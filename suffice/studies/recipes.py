@@ -11,6 +11,9 @@ from suffice.objectives.state_space import elbo_index
 from suffice.rl.controlling import END_TO_END
 from suffice.rl.imagining import POLICY
 
+OWN_NAMES = (END_TO_END, TRUE_MODEL)
+"""Names that only a study knows."""
+
 
 class Recipe(NamedTuple):
     """`smoother-particles` is the objective `smoother` and the read-out `particles`."""
@@ -19,6 +22,10 @@ class Recipe(NamedTuple):
     read_out: str | None
     """None unless the objective trains a state-space model."""
 
+    @property
+    def needs_world(self) -> bool:
+        return self.objective in OWN_NAMES or self.read_out == POLICY
+
 
 def recipe(name: str) -> Recipe:
     if is_named(name):
@@ -26,7 +33,7 @@ def recipe(name: str) -> Recipe:
     stem, _, suffix = name.rpartition("-")
     if not stem or suffix not in (*READ_OUTS, POLICY):
         stem, suffix = name, ""
-    if stem == TRUE_MODEL or elbo_index(resolve(stem, also=[END_TO_END, TRUE_MODEL])) is not None:
+    if stem == TRUE_MODEL or elbo_index(resolve(stem, also=OWN_NAMES)) is not None:
         return Recipe(stem, suffix or DEFAULT)
     if suffix:
         raise SufficeError(

@@ -1,9 +1,10 @@
 """Running a study into its folder, or resuming it there."""
 
+import json
 import os
-from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,81 +12,129 @@ from filelock import FileLock, Timeout
 
 from suffice import progress, storage
 from suffice.errors import SufficeError
-from suffice.studies.cells import Cell, plan, procedure_of
-from suffice.studies.definition import Study, read_study
-from suffice.studies.outcome import Outcome, report
-from suffice.studies.pool import default_workers, run_cells
+from suffice.studies import planning
+from suffice.studies.attempting import Run
+from suffice.studies.definition import read_study
+from suffice.studies.fingerprints import Files
+from suffice.studies.listing import Listing
+from suffice.studies.outcome import Outcome
+from suffice.studies.pool import default_workers, run_locally
+from suffice.studies.reporting import set_aside, write_report
+from suffice.studies.scheduling import Executor, remaining, run_stages
+from suffice.studies.slurm import require_slurm, run_on_slurm
+from suffice.studies.stages import Folder, clear_when_full
+
+APath = str | os.PathLike[str]
+_HASHES = "logs/hashes.json"
 
 
 def study(
-    source: str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    source: APath,
+    out: APath,
     *,
     seeds: Sequence[int] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    tune: bool = False,
+    plugins: Sequence[APath] = (),
     workers: int | None = None,
-    plugins: Sequence[str | os.PathLike[str]] = (),
+    slurm: bool = False,
     force: bool = False,
 ) -> Outcome:
     """Run a preset or a TOML file into `out`, and write `results.csv` and `report.html` there.
 
-    Finished cells are reused. A cell that fails is reported as failed while the others go on.
+    `settings`, such as {"training.steps": 500}, replace the file's. `tune` stands for an empty `[tuning]`
+    table. Finished stages are reused, and others go on from their checkpoints. A cell that fails is reported
+    as failed while the others go on.
     """
     if workers is not None and workers < 1:
         raise SufficeError(f"A study needs at least 1 worker; got workers={workers}.")
-    files = [plugins] if isinstance(plugins, str | os.PathLike) else plugins
-    definition, folder = read_study(source, seeds, [Path(plugin) for plugin in files]), Path(out)
-    cells = plan(definition)
+    folder = Folder(Path(out))
+    if slurm:
+        require_slurm(folder.root)
+    planned, files = _planned(source, folder, seeds, settings, tune, plugins)
+    definition = planned.study
     manifest: dict[str, Any] = {
-        "study": definition.model_dump(mode="json"),
-        "cells": [asdict(cell) for cell in cells],
+        "title": definition.title,
+        "mode": definition.mode,
+        "code": planned.code,
+        "settings": planned.shared,
+        "cells": [cell._asdict() for cell in planned.cells],
     }
-    if storage.kind_at(folder) != "study":
-        with storage.new_folder(folder, "study", force) as draft:
-            storage.write_manifest(draft, "study", manifest)
+    with clear_when_full():
+        if storage.kind_at(folder.root) != "study":
+            with storage.new_folder(folder.root, "study", force) as draft:
+                storage.write_manifest(draft, "study", manifest)
+        with _only_run(folder.root):
+            _record(folder.root, manifest)
+            if files.seen != files.known:
+                storage.write_text(folder.root / _HASHES, json.dumps(files.seen))
+            stages = remaining(planned, folder)
+            run = Run(str(folder.root.resolve()), list(map(str, definition.plugins)), planned.code)
+            if slurm:
+                executor: Executor = partial(run_on_slurm, run, settings=definition.slurm, workers=workers)
+            else:
+                workers = workers or (default_workers() if stages else 1)
+                executor = partial(run_locally, run, workers=workers)
+            place = "on Slurm" if slurm else f"{workers} at a time"
+            progress.console.print(Listing(planned, folder, stages).heading + f", {place}" * bool(stages))
+            run_stages(stages, folder, executor)
+            return write_report(folder.root, if_stale=True)
+
+
+def plan(
+    source: APath,
+    out: APath | None = None,
+    *,
+    seeds: Sequence[int] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    tune: bool = False,
+    plugins: Sequence[APath] = (),
+) -> Listing:
+    """Check a study and list its cells, with which are done in `out`. Nothing is run or written."""
+    folder = None if out is None else Folder(Path(out))
+    planned, _ = _planned(source, folder, seeds, settings, tune, plugins)
+    return Listing(planned, folder, remaining(planned, folder))
+
+
+def _planned(
+    source: APath,
+    folder: Folder | None,
+    seeds: Sequence[int] | None,
+    settings: Mapping[str, Any] | None,
+    tune: bool,
+    plugins: Sequence[APath],
+) -> tuple[planning.Plan, Files]:
+    # Planning builds worlds, which must not take a GPU's memory from the workers.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    changes = dict(settings or {}) | ({} if seeds is None else {"seeds": list(seeds)})
+    definition = read_study(
+        source, changes, [plugins] if isinstance(plugins, str | os.PathLike) else plugins, tune
+    )
+    files = Files({})
+    with suppress(OSError, ValueError):
+        files = Files(json.loads((folder.root / _HASHES).read_bytes()) if folder else {})
+    return planning.plan(definition, files), files
+
+
+def _only_run(folder: Path) -> Any:
     try:
-        lock = FileLock(folder / "logs" / "study.lock", timeout=0).acquire()
+        return FileLock(folder / "logs" / "study.lock", timeout=0).acquire()
     except Timeout:
         raise SufficeError(
             f"Another study is running in {folder}. Wait for it, or choose another --out."
         ) from None
-    with lock:
-        if not force:
-            _require_nothing_dropped(folder, manifest)
-        storage.write_manifest(folder, "study", manifest)
-        _run_unfinished(definition, cells, folder, workers or default_workers())
-        return report(folder)
 
 
-def _require_nothing_dropped(folder: Path, manifest: dict[str, Any]) -> None:
-    """A rerun may add to a folder's results, but must not replace any."""
-    with storage.reading(folder, "study") as stored:
-        finished = {cell["name"] for cell in stored["cells"] if Cell(**cell).folder(folder).exists()}
-        changed = [key for key, value in manifest["study"].items() if stored["study"].get(key) != value]
-    if dropped := finished - {cell["name"] for cell in manifest["cells"]}:
-        cause = (
-            ", ".join(key for key in changed if key != "title")
-            or "its plug-ins' content, or the version of suffice or a library"
+def _record(folder: Path, manifest: dict[str, Any]) -> None:
+    """Results that the new study leaves out are first set aside, so that none is lost."""
+    earlier = Outcome(folder)
+    if all(earlier.manifest[key] == value for key, value in manifest.items()):
+        return
+    kept = {stage for cell in manifest["cells"] for stage in cell["stages"]}
+    if dropped := earlier.finished - kept:
+        cause = " (suffice or a library has changed)" * (earlier.manifest["code"] != manifest["code"])
+        progress.console.print(
+            f"{len(dropped)} finished stages are no part of this study{cause}. The results as they stood are "
+            f"kept in {set_aside(folder)}."
         )
-        raise SufficeError(
-            f"{folder} holds a study that differs in {cause}; {len(dropped)} finished cells would leave its "
-            "results. Choose another --out, or allow that with --force."
-        )
-
-
-def _run_unfinished(definition: Study, cells: list[Cell], folder: Path, workers: int) -> None:
-    waiting = [cell for cell in cells if not cell.folder(folder).exists()]
-    reused = len(cells) - len(waiting)
-    progress.console.print(
-        f"{definition.title}: {len(cells)} cells, {reused} already done, {workers} at a time"
-    )
-    for cell in waiting:
-        cell.failure(folder).unlink(missing_ok=True)
-    ended = run_cells(waiting, procedure_of(definition), definition.plugins, folder, workers)
-    with closing(ended), progress.track("cells", len(cells)) as show:
-        show(reused)
-        for done, (cell, cause) in enumerate(ended, reused + 1):
-            if cause:
-                storage.write_text(cell.failure(folder), cause)
-            progress.console.print(f"[{done}/{len(cells)}] {cell}: {f'FAILED. {cause}' if cause else 'done'}")
-            if progress.is_live():
-                show(done)
+    storage.write_manifest(folder, "study", manifest)

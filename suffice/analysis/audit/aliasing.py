@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from suffice import seeds
 from suffice.analysis.audit.subject import Subject
@@ -98,7 +98,7 @@ def _distances(subject: Subject, pool: np.ndarray, random: np.random.Generator) 
         z *= np.asarray(subject.whitening.scaling["gain"])
     if z.shape[1] > _WIDEST:
         z = z @ random.normal(size=(z.shape[1], _WIDEST)) / _WIDEST**0.5
-    return cdist(z[:_ANCHORS], z), hidden
+    return scipy.spatial.distance.cdist(z[:_ANCHORS], z), hidden
 
 
 def _apart(label: Label, values: np.ndarray, spread: float) -> np.ndarray:

@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter, NullFormatter
 from suffice.analysis.audit.aliasing import Aliased
 from suffice.analysis.audit.tables import shown_value
 from suffice.analysis.comparison import Comparison
-from suffice.analysis.figures import WIDTH, colour, show_frame
+from suffice.analysis.figures import WIDTH, add_legend, colour, show_frame
 
 _PAIRS_IN_A_ROW, _MOST_LISTED = 3, 8
 
@@ -53,9 +53,9 @@ def data_curves(comparison: Comparison) -> Figure:
             curve = comparison.curves(name, f"curve_{score}", label).mean(axis=1, skipna=False)
             sizes = [*curve.index, comparison.values(name, "probe_observations").mean()]
             scores = np.maximum([*curve, comparison.scores(name, label).mean()], -0.08)
-            axes.plot(sizes, scores, "o-", color=colour(comparison, name), markersize=3, label=name)
-        axes.set_title(f"{label} {'R²' if score == 'r2' else score}", fontsize=11)
+            axes.plot(sizes, scores, "o-", color=colour(comparison, name), markersize=3, gid=name)
+        axes.set_title(comparison.label_title(label), fontsize=11)
         axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
         axes.tick_params(labelsize=8)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    add_legend(figure)
     return figure

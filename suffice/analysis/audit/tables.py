@@ -4,23 +4,16 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from suffice.analysis.audit.aliasing import Aliased
 from suffice.analysis.comparison import NEAR_CEILING, Comparison
 from suffice.analysis.statistics import with_interval
+from suffice.analysis.tables import Table
 from suffice.results import number, text_table
 
 _NOTABLE, _TARGETS_SHOWN = 0.02, 3
-
-
-class Table(NamedTuple):
-    title: str
-    header: Sequence[str]
-    rows: list[list[str]]
-    note: str
 
 
 @dataclass(frozen=True)
@@ -36,7 +29,7 @@ class Audit:
 
     @property
     def has_curves(self) -> bool:
-        return bool(self._with("curve_r2", "curve_accuracy"))
+        return bool(self.comparison.having("curve_r2", "curve_accuracy"))
 
     def witnesses(self, name: str) -> list[Aliased]:
         """For the targets that it confuses most, beyond what the supervised reference does."""
@@ -73,18 +66,14 @@ class Audit:
     def _mean(self, name: str, metric: str, target: str = "") -> float:
         return float(self.comparison.values(name, metric, target).mean())
 
-    def _with(self, *metrics: str) -> list[str]:
-        frame = self.comparison.frame
-        return list(frame[frame.metric.isin(metrics)].representation.unique())
-
     def _cells(self, name: str, *figures: tuple[str, str]) -> list[str]:
         return [number(self._mean(name, *figure)) for figure in figures]
 
     @property
     def _values(self) -> Table:
         def loss(name: str) -> str:
-            rows = self.comparison.frame.query("representation == @name and metric == 'value_loss'")
-            if (rows.status == "unreliable").any():
+            rows = self.comparison.finals("value_loss")
+            if any((row.representation, row.status) == (name, "unreliable") for row in rows):
                 return "inconclusive: the critic is no better than uniform actions"
             return with_interval(self.comparison.values(name, "value_loss"))
 
@@ -107,7 +96,7 @@ class Audit:
                     *self._cells(name, *returns, ("value_r2", "")),
                     number(self._mean(name, "value_gap"), 4),
                 ]
-                for name in self._with("value_r2")
+                for name in self.comparison.having("value_r2")
             ],
             "Q* is exact in a tabular world, and otherwise the critic of an agent on the true state. "
             "Returns are on fresh episodes. A greedy policy never acts to find something out, so hidden "
@@ -117,7 +106,7 @@ class Audit:
     @property
     def _transitions(self) -> Table:
         metric, targets = "action_accuracy", ["z", "z, z'", "chance"]
-        if not self._with(metric):
+        if not self.comparison.having(metric):
             metric, targets = "action_r2", targets[:2]
         score = "R²" if metric == "action_r2" else "accuracy"
         return Table(
@@ -127,7 +116,7 @@ class Audit:
             ],
             [
                 [name, *self._cells(name, ("reward_r2", ""), *((metric, target) for target in targets))]
-                for name in self._with("reward_r2")
+                for name in self.comparison.having("reward_r2")
             ],
             "The reward is read from z, the action and the next z. The action is the one in the data.",
         )
@@ -147,7 +136,10 @@ class Audit:
         return Table(
             "Information with the encoder frozen, in nats",
             ("representation", "forward, lower bound", "state, lower bound", "inverse, estimate"),
-            [[name, *(cell(name, *column) for column in columns)] for name in self._with("frozen_bound")],
+            [
+                [name, *(cell(name, *column) for column in columns)]
+                for name in self.comparison.having("frozen_bound")
+            ],
             "On test episodes: the figure, its standard error within a seed, and the most that it could be.",
         )
 
@@ -166,7 +158,9 @@ class Audit:
                         for kind in ("probe", "visited", "shuffled")
                     ),
                 ]
-                for name in self._with("shuffled_r2", "shuffled_accuracy", "visited_r2", "visited_accuracy")
+                for name in self.comparison.having(
+                    "shuffled_r2", "shuffled_accuracy", "visited_r2", "visited_accuracy"
+                )
                 for index, label in enumerate(comparison.labels)
             ],
             "The same probes are scored on fresh episodes of the trained agent. On shuffled labels "
@@ -175,14 +169,13 @@ class Audit:
 
     @property
     def _aliasing(self) -> Table:
-        frame = self.comparison.frame
-        targets = list(frame[frame.metric == "aliased_share"].target.unique())
+        targets = self.comparison.targets("aliased_share")
         return Table(
             "Share of observations that z puts with one that differs in",
             ("representation", *targets),
             [
                 [name, *self._cells(name, *(("aliased_share", target) for target in targets))]
-                for name in self._with("aliased_share")
+                for name in self.comparison.having("aliased_share")
             ],
             "A label that the observation does not show is aliased by every encoder.",
         )

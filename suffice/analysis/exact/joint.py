@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from scipy.special import entr
+import scipy
 
 from suffice.envs.mdp import MDP, Sampling, chain
 from suffice.errors import SufficeError, unknown
@@ -89,10 +89,10 @@ class Joint:
         table = self.process.table("".join(axis for axis in needed if names & needed[axis]), k)
         # Beside its own state, a code adds only the entropy of its noise.
         for axis in (axis for axis in "st" if names >= needed[axis]):
-            total += entr(codes).sum(-1) @ self.process.table(axis, k).ravel()
+            total += scipy.special.entr(codes).sum(-1) @ self.process.table(axis, k).ravel()
         states, table = len(table), table.reshape(1, -1, table.shape[-1])
         if names & needed["t"] == {"z'"}:
             table = table @ codes
         if names & needed["s"] == {"z"}:
             table = codes.mT @ table.reshape(len(table), states, -1)
-        return total + entr(table).sum((1, 2))
+        return total + scipy.special.entr(table).sum((1, 2))

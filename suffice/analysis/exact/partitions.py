@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from suffice.envs.lookup import AnMDP, as_mdp
 from suffice.envs.mdp import MDP, numbers, probabilities
@@ -43,7 +43,10 @@ def q_partition(mdp: AnMDP) -> np.ndarray:
 def bisimulation(mdp: AnMDP) -> np.ndarray:
     """The coarsest partition whose merged states agree on each action's expected reward and next block."""
     mdp = as_mdp(mdp)
-    rewards, steps = mdp.expected(mdp.rewards), sparse.csr_array(mdp.transitions.reshape(mdp.states, -1))
+    rewards, steps = (
+        mdp.expected(mdp.rewards),
+        scipy.sparse.csr_array(mdp.transitions.reshape(mdp.states, -1)),
+    )
     blocks, weights = equal_rows(rewards, slack(rewards, 0)), _projections(mdp)
     while True:
         finer = equal_rows(steps @ weights[:, blocks].reshape(steps.shape[1], -1), TOLERANCE, blocks)

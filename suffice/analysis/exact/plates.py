@@ -66,7 +66,7 @@ def distinct_points(*columns: np.ndarray) -> list[list[float]]:
 class Gallery:
     """The plates of one MDP, or of one search."""
 
-    env: str
+    title: str
     plates: list[Plate]
 
     @property

@@ -7,7 +7,7 @@ from itertools import permutations
 from typing import Any
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from suffice.analysis.exact.best_policy import Loss, return_lost
 from suffice.analysis.exact.partitions import TOLERANCE, same_futures, slack
@@ -147,7 +147,7 @@ def _disagreement(first: np.ndarray, second: np.ndarray) -> np.ndarray | None:
     hull, direction = (first + second)[:, reached].T, np.zeros(len(reached))
     for a, b in permutations(range(len(first)), 2):
         point = (first[a] + second[b])[reached]
-        direction[reached] = point - hull @ nnls(hull, point)[0]
+        direction[reached] = point - hull @ scipy.optimize.nnls(hull, point)[0]
         if abs(direction).max() > TOLERANCE:
             return direction
     return None

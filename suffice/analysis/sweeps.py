@@ -1,0 +1,62 @@
+"""Comparisons that differ in one setting, side by side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from suffice.analysis.comparison import Comparison, titled
+from suffice.analysis.statistics import with_interval
+from suffice.analysis.summary import Summary
+from suffice.analysis.tables import Table
+
+
+@dataclass(frozen=True)
+class Sweep:
+    setting: str
+    comparisons: Sequence[Comparison]
+
+    @property
+    def first(self) -> Comparison:
+        return self.comparisons[0]
+
+    @property
+    def title(self) -> str:
+        return f"{titled(self.first.env, _without(self.first, self.setting))}, against {self.setting}"
+
+    @property
+    def settings(self) -> list[Any]:
+        return [own.point[self.setting] for own in self.comparisons]
+
+    @cached_property
+    def figures(self) -> dict[tuple[str, str], str]:
+        return {key: title for own in self.comparisons for key, title in Summary(own).figures.items()}
+
+    def values(self, representation: str, figure: tuple[str, str]) -> np.ndarray:
+        """[settings, seeds]"""
+        return np.array([own.values(representation, *figure) for own in self.comparisons])
+
+    @property
+    def table(self) -> Table:
+        rows = [
+            (name, str(setting), *(with_interval(own.values(name, *figure)) for figure in self.figures))
+            for name in self.first.representations
+            for setting, own in zip(self.settings, self.comparisons, strict=True)
+        ]
+        return Table("Sweep", ("representation", self.setting, *self.figures.values()), rows)
+
+
+def sweeps(comparisons: Sequence[Comparison]) -> list[Sweep]:
+    """One for each setting, in each world and at each value of the other settings. None is averaged away."""
+    lines: dict[tuple[str, str, str], list[Comparison]] = {}
+    for own in comparisons:
+        for setting in own.point:
+            lines.setdefault((setting, own.env, repr(_without(own, setting))), []).append(own)
+    found = (Sweep(setting, line) for (setting, *_), line in lines.items() if len(line) > 1)
+    return [sweep for sweep in found if any(Summary(own).figures for own in sweep.comparisons)]
+
+
+def _without(comparison: Comparison, setting: str) -> dict[str, Any]:
+    return {key: value for key, value in comparison.point.items() if key != setting}

@@ -1,0 +1,57 @@
+"""Refusing, before any work, what would otherwise fail in every cell or spoil the comparison."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from suffice.encoders.foreign import is_named
+from suffice.encoders.networks import network_for
+from suffice.encoders.plain import PLAIN
+from suffice.encoders.true_model import TRUE_MODEL, true_model
+from suffice.envs.lookup import as_compiled
+from suffice.errors import SufficeError
+from suffice.objectives.trainer import Training
+from suffice.rl.actor import Torso
+from suffice.rl.controlling import END_TO_END
+from suffice.rl.references import require_reference
+from suffice.rl.regretting import model_objective
+from suffice.spaces import Spec
+from suffice.studies.procedure import Procedure
+from suffice.studies.recipes import Recipe
+
+
+def check_loop(procedure: Procedure, recipes: Mapping[str, Recipe], world: Any) -> None:
+    for name in recipes:
+        model_objective(name)
+    procedure.loop.budgeted(procedure.training, procedure.backpropagation)
+    require_reference(as_compiled(world, "The loop"))
+    network_for(world.spec.observations, procedure.training.network)
+
+
+def check_comparable(training: Training, recipes: Mapping[str, Recipe]) -> None:
+    learned = [own for own in recipes.values() if own.objective not in PLAIN and not is_named(own.objective)]
+    if len({bool(own.read_out) for own in learned}) > 1 and not training.memory:
+        raise SufficeError(
+            "State-space models are recurrent, and the other encoders here would not be, so they "
+            "would not compare. Set memory = 32 under [training]."
+        )
+    if END_TO_END in recipes and (training.frames, training.memory, training.latent) != (1, 0, Torso.latent):
+        raise SufficeError(
+            f"End-to-end SAC reads 1 frame into {Torso.latent} dimensions, so it would not compare with "
+            "these encoders. Leave frames, memory and latent at their defaults."
+        )
+
+
+def check_setting(
+    title: str, recipes: Mapping[str, Recipe], network: Any, world: Any, data: Spec | None
+) -> None:
+    """`world` is None for a dataset without one, and `data` for a dataset that is yet to be imported."""
+    if world is None and (wanting := [name for name, own in recipes.items() if own.needs_world]):
+        raise SufficeError(f"{wanting[0]} needs a world, and the dataset {title} has none. Give it an env.")
+    if any(own.objective == TRUE_MODEL for own in recipes.values()):
+        true_model(world)
+    if data:
+        network_for(data.observations, network)
+        if {"truth", "supervised"} & recipes.keys():
+            data.require_labels(f"A truth or supervised reference on {title}")
+    if world and "truth" in recipes:
+        world.spec.require_labels(f"The truth reference's agent on {title}")

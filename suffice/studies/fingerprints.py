@@ -1,0 +1,181 @@
+"""Digests of the code and the files that results depend on."""
+
+import ast
+import hashlib
+import importlib.metadata
+import importlib.util
+import json
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import suffice
+from suffice import progress, registry, storage
+from suffice.errors import SufficeError
+
+Stamps = dict[str, list[int]]
+"""The size and the time of change of each file, by its path."""
+_SETTLED_NANOSECONDS, _LARGE_BYTES = 2 * 10**9, 2**28
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def code_digest() -> str:
+    """Of suffice's own source, and the versions of the libraries that compute."""
+    sources = hashlib.sha256()
+    for file in sorted(Path(suffice.__file__).parent.rglob("*.py")):
+        sources.update(file.read_bytes())
+    versions = [importlib.metadata.version(name) for name in ("jaxlib", "scipy", "gymnasium")]
+    return digest([sources.hexdigest(), storage.library_versions(), versions])
+
+
+def stamps(files: Iterable[str | Path]) -> Stamps:
+    """A file that has gone has none."""
+    found = {str(file): Path(file).stat() for file in files if Path(file).exists()}
+    return {file: [own.st_size, own.st_mtime_ns] for file, own in found.items()}
+
+
+class Content(NamedTuple):
+    digest: str
+    stamps: Stamps
+
+
+class Files:
+    """Hashes files, and remembers those that have not changed, since a dataset can take minutes."""
+
+    def __init__(self, known: dict[str, str]) -> None:
+        self.known, self.seen = known, dict[str, str]()
+
+    def content(self, paths: Sequence[Path]) -> Content:
+        """Of files, and of all that folders hold. Where they lie makes no difference."""
+        files = [(path, file) for path in paths for file in _files_in(path)]
+        before = stamps(file for _, file in files)
+        return Content(
+            digest([(str(file.relative_to(path)), self._hash(file)) for path, file in files]), before
+        )
+
+    def _hash(self, file: Path) -> str:
+        # No program can put back ctime, as `cp -p` and `rsync` do mtime.
+        own = file.stat()
+        key = f"{file} {own.st_ino} {own.st_size} {own.st_mtime_ns} {own.st_ctime_ns}"
+        settled = time.time_ns() - own.st_ctime_ns > _SETTLED_NANOSECONDS
+        if not (found := self.seen.get(key) or self.known.get(key)):
+            if own.st_size > _LARGE_BYTES:
+                progress.console.print(f"Reading {file}, to know when it changes.")
+            with file.open("rb") as opened:
+                found = hashlib.file_digest(opened, "sha256").hexdigest()
+        # A file written within the clock's last tick could change again and keep its times.
+        self.seen |= {key: found} if settled else {}
+        return found
+
+
+def _files_in(path: Path) -> list[Path]:
+    if not path.exists():
+        raise SufficeError(f"The study needs {path}, which does not exist.")
+    return sorted(file for part in path.iterdir() for file in _files_in(part)) if path.is_dir() else [path]
+
+
+class _Plugin(NamedTuple):
+    content: Content
+    names: set[str]
+    """That it registers."""
+    text: str
+
+
+class Plugins:
+    """A part depends on the plug-ins that register a name in its description, and on those that they name.
+
+    One that registers nothing could change anything, so every part depends on it.
+    """
+
+    def __init__(self, paths: Sequence[Path], inputs: Sequence[Path], files: Files) -> None:
+        self.files, self.inputs, self.plugins = files, files.content(inputs), list[_Plugin]()
+        homes = [(name, _stem_of(factory)) for name, factory in registry.added()]
+        for path in paths:
+            sources, content = self._with_imports([path], [])
+            names = {name for name, home in homes if home in {file.stem for file in sources}}
+            text = "".join(file.read_text(encoding="utf-8", errors="replace") for file in sources)
+            self.plugins.append(_Plugin(content, names, text))
+        traced = {name for plugin in self.plugins for name in plugin.names}
+        self.untraced = {name for name, _ in homes} - traced
+
+    def behind(self, description: str, everything: bool = False, module: str = "") -> list[Content]:
+        """`module` is one that the part imports by itself, as a Gymnasium id can."""
+        used: list[_Plugin] = []
+        while more := [
+            own
+            for own in self.plugins
+            if own not in used
+            and (everything or not own.names or _mentions(description, own.names | self.untraced))
+        ]:
+            used += more
+            description += "".join(own.text for own in more)
+        contents = sorted((own.content for own in used), key=lambda own: own.digest)
+        contents += [self.inputs] * bool(self.inputs.stamps and (used or not self.plugins))
+        return contents + ([self._with_imports([], [module.partition(".")[0]])[1]] if module else [])
+
+    def _with_imports(self, given: list[Path], modules: list[str]) -> tuple[list[Path], Content]:
+        """The user's own modules count by their source, and installed ones by their record of files."""
+        sources, records = list(given), []
+        seen = {"suffice", "__main__", *sys.stdlib_module_names}
+        # The list grows as it is read.
+        for name in chain(modules, chain.from_iterable(map(_imports, sources))):
+            if name not in seen:
+                seen.add(name)
+                places = _places(name)
+                if record := places and _record(name, places[0]):
+                    records.append(record)
+                else:
+                    sources += [file for place in places for file in _python_in(place) if file not in sources]
+        own = self.files.content(sources)
+        return sources, Content(digest([own.digest, records]), own.stamps)
+
+
+def _mentions(text: str, names: Iterable[str]) -> bool:
+    return any(name in text or json.dumps(name)[1:-1] in text for name in names)
+
+
+def _stem_of(factory: Any) -> str:
+    return Path(getattr(sys.modules.get(factory.__module__), "__file__", None) or "").stem
+
+
+def _imports(file: Path) -> Iterator[str]:
+    """The packages that it imports anywhere, inside functions too."""
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (own.name.partition(".")[0] for own in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module.partition(".")[0]
+
+
+def _places(name: str) -> list[Path]:
+    with suppress(ValueError):
+        if spec := importlib.util.find_spec(name):
+            return list(map(Path, spec.submodule_search_locations or filter(None, [spec.origin])))
+    return []
+
+
+def _python_in(place: Path) -> list[Path]:
+    return sorted(place.rglob("*.py")) if place.is_dir() else [place] * place.is_file()
+
+
+def _record(name: str, place: Path) -> str:
+    """The hashes that the installer wrote, which change even where a version number does not."""
+    if not {"site-packages", "dist-packages"} & set(place.parts):
+        return ""
+    owners = list(importlib.metadata.distributions(name=name)) or list(
+        map(importlib.metadata.distribution, _owners().get(name, ()))
+    )
+    lines = sorted(line for own in owners for line in (own.read_text("RECORD") or own.version).splitlines())
+    return digest([line for line in lines if not line.startswith("..") and ".pyc," not in line]) * bool(lines)
+
+
+_owners = cache(importlib.metadata.packages_distributions)

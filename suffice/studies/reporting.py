@@ -1,0 +1,154 @@
+"""Writing a study's tables, page, figures and curves into its folder."""
+
+import json
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from suffice import storage
+from suffice.results import csv_text
+from suffice.studies.fingerprints import digest
+from suffice.studies.outcome import Outcome
+from suffice.studies.stages import clear_when_full
+
+MOST_DETAILED, MOST_FIGURES = 4, 12
+"""With more sections than the first, the page draws only main figures, and at most the second of those."""
+_RECORD, _SUMMARY = "logs/report.json", "summary.txt"
+
+
+def report(path: str | os.PathLike[str], *, full: bool = False) -> Outcome:
+    """Write a study's tables, page and figures again, from the stages that have finished so far.
+
+    It needs no dataset and no plug-in. A large study draws only its main figures, unless `full`.
+    """
+    with clear_when_full():
+        return write_report(Path(path), full=full)
+
+
+def write_report(folder: Path, *, full: bool = False, if_stale: bool = False) -> Outcome:
+    with storage.reading(folder, "study"):
+        pass
+    # Or a slow report could replace a later one.
+    with FileLock(folder / "logs" / "report.lock"):
+        outcome, earlier = Outcome(folder), _written(folder)
+        state = digest([outcome.manifest, sorted(outcome.finished), outcome.failures])
+        if if_stale and earlier["state"] == state and earlier["sizes"] == _sizes(folder, earlier["sizes"]):
+            outcome.text = (folder / _SUMMARY).read_bytes().decode()
+            return outcome
+        files, links = _documents(outcome, full) | _curves(outcome), _links(outcome)
+        _remember(folder, "", dict.fromkeys([*earlier["sizes"], *files, *links]))
+        for name, content in files.items():
+            if not ((folder / name).is_file() and (folder / name).read_bytes() == content):
+                with storage.new_file(folder / name, durable=False) as draft:
+                    draft.write_bytes(content)
+        for name, target in links.items():
+            # It may be there already, and some file systems have no links.
+            with suppress(OSError):
+                (folder / name).symlink_to(Path("..", "..", target))
+        _remove(folder, earlier["sizes"].keys() - files.keys() - links.keys())
+        _remember(folder, state, _sizes(folder, [*files, *links]))
+        return outcome
+
+
+def set_aside(folder: Path) -> Path:
+    """Move the report to a folder of its own, with the manifest that names its stages."""
+    write_report(folder, if_stale=True)
+    written = _written(folder)
+    kept = folder / "earlier" / written["state"][:12]
+    if not kept.exists():
+        with storage.new_folder(kept, "report") as draft:
+            for name in (own for own in written["sizes"] if not own.startswith("cells/")):
+                (draft / name).parent.mkdir(exist_ok=True)
+                shutil.copyfile(folder / name, draft / name)
+            shutil.copyfile(folder / storage.MANIFEST, draft / "study.json")
+            storage.write_manifest(draft, "report", {})
+    _remove(folder, set(written["sizes"]))
+    return kept
+
+
+def _documents(outcome: Outcome, full: bool) -> dict[str, bytes]:
+    # Matplotlib takes a while to import.
+    from suffice.analysis.exhibits import Exhibits
+    from suffice.analysis.page import render_page
+    from suffice.analysis.paper import Paper
+    from suffice.analysis.sweeps import sweeps
+
+    sections, manifest, files = outcome.sections, outcome.manifest, dict[str, bytes]()
+    detailed = full or len(sections.all) <= (MOST_DETAILED if sections.mode == "offline" else MOST_FIGURES)
+    swept = sweeps(sections.comparisons)[: None if full else MOST_FIGURES]
+    page = render_page(
+        "report",
+        manifest["title"],
+        Paper(files),
+        mode=sections.mode,
+        shared=manifest["settings"] | {"versions": manifest["versions"]},
+        sweeps=swept,
+        sections=sections.all,
+        detailed=detailed,
+        sections_drawn=len(sections.all) if detailed else MOST_FIGURES - len(swept),
+        exhibits={
+            own.title: sections.exhibits(own) if detailed else Exhibits() for own in sections.comparisons
+        },
+        failures=outcome.failures,
+        cells=len(outcome.cells),
+        unfinished=sum(not outcome.finished.issuperset(own.stages) for own in outcome.cells)
+        - len(outcome.failures),
+    )
+    texts = {"results.csv": outcome.to_csv(), "statistics.csv": csv_text(*sections.statistics)}
+    return {
+        name: text.encode() for name, text in (texts | {"report.html": page, _SUMMARY: outcome.text}).items()
+    } | files
+
+
+def _curves(outcome: Outcome) -> dict[str, bytes]:
+    return {
+        f"cells/{cell.name}/curves.csv": csv_text(
+            ("metric", "target", "step", "value"),
+            [
+                (row.metric, row.target, row.step, row.value)
+                for rows in blocks.values()
+                for row in rows
+                if row.step is not None
+            ],
+        ).encode()
+        for cell, blocks in zip(outcome.cells, outcome.blocks, strict=True)
+    }
+
+
+def _links(outcome: Outcome) -> dict[str, str]:
+    """From each cell to its encoder and its policy. A read-out's stage comes after its model's, and wins."""
+    return {
+        f"cells/{cell.name}/{part}": f"{stage}/{part}"
+        for cell in outcome.cells
+        for stage in cell.stages
+        if stage in outcome.finished
+        for part in outcome.stage(stage)["parts"]
+        if part in ("encoder", "policy")
+    }
+
+
+def _written(folder: Path) -> dict[str, Any]:
+    """The last report's state, and its files. Only these are ever removed."""
+    with suppress(OSError, ValueError):
+        return dict(json.loads((folder / _RECORD).read_bytes()))
+    return {"state": "", "sizes": {}}
+
+
+def _remember(folder: Path, state: str, sizes: dict[str, Any]) -> None:
+    storage.write_text(folder / _RECORD, json.dumps({"state": state, "sizes": sizes}))
+
+
+def _sizes(folder: Path, names: Any) -> dict[str, int]:
+    return {name: (folder / name).lstat().st_size for name in names if os.path.lexists(folder / name)}
+
+
+def _remove(folder: Path, names: set[str]) -> None:
+    for path in (folder / name for name in names):
+        if path.parent.resolve().is_relative_to(folder.resolve()):
+            path.unlink(missing_ok=True)
+            with suppress(OSError):
+                path.parent.rmdir()
