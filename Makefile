@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet $(CONSTRAINTS:%=--constraint %) 
 .PHONY: demo test lint pytest reproduce
 
 demo: $(VENV)/.product
-	$(BIN)/suffice study catcher-grip --out runs/catcher-grip --force
+	$(BIN)/suffice study catcher-grip --out runs/catcher-grip
 
 test: lint pytest
 

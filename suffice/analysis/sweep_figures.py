@@ -15,9 +15,10 @@ _COLUMNS, _MOST_TICKS, _WIDE_RATIO = 3, 8, 4
 
 def against_setting(sweep: Sweep) -> Figure:
     """A panel for the return, and one for what is kept of each label."""
-    columns = min(len(sweep.figures), _COLUMNS)
+    columns = len(sweep.figures) if len(sweep.figures) <= _COLUMNS + 1 else _COLUMNS
     rows = -(-len(sweep.figures) // columns)
-    figure = Figure(figsize=(WIDTH, 1.1 + 2.7 * rows), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 0.7 + 2.7 * rows))
+    figure.set_layout_engine("constrained", h_pad=0.1)
     for index, (key, title) in enumerate(sweep.figures.items(), 1):
         axes = figure.add_subplot(rows, columns, index)
         places = _lay_out(axes, sweep.settings)

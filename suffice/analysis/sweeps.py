@@ -32,7 +32,10 @@ class Sweep:
 
     @cached_property
     def figures(self) -> dict[tuple[str, str], str]:
-        return {key: title for own in self.comparisons for key, title in Summary(own).figures.items()}
+        """No agent changes what an encoder keeps, so a sweep of agents leaves the probes out."""
+        every = {key: title for own in self.comparisons for key, title in Summary(own).figures.items()}
+        of_agent = self.setting.partition(".")[0] == "agent"
+        return {key: title for key, title in every.items() if key[0] == "return" or not of_agent}
 
     def values(self, representation: str, figure: tuple[str, str]) -> np.ndarray:
         """[settings, seeds]"""
@@ -51,11 +54,11 @@ class Sweep:
 def sweeps(comparisons: Sequence[Comparison]) -> list[Sweep]:
     """One for each setting, in each world and at each value of the other settings. None is averaged away."""
     lines: dict[tuple[str, str, str], list[Comparison]] = {}
-    for own in comparisons:
-        for setting in own.point:
+    for setting in dict.fromkeys(key for own in comparisons for key in own.point):
+        for own in (each for each in comparisons if setting in each.point):
             lines.setdefault((setting, own.env, repr(_without(own, setting))), []).append(own)
     found = (Sweep(setting, line) for (setting, *_), line in lines.items() if len(line) > 1)
-    return [sweep for sweep in found if any(Summary(own).figures for own in sweep.comparisons)]
+    return [sweep for sweep in found if sweep.figures]
 
 
 def _without(comparison: Comparison, setting: str) -> dict[str, Any]:

@@ -106,9 +106,10 @@ class _Planner:
             world = self.parts.world(self.calls["env"].spelled(env, procedure.env)) if env else None
             at = _Setting(title, procedure, world, self.sources.get(title))
             self._check(at)
+            swept_words = " ".join(f"{key.rpartition('.')[2]} {value}" for key, value in point.items())
             for name, agent, seed in product(self.recipes, agents if world else [""], study.seeds):
                 stages = [stage.name for stage in stages_of(at, name, agent, seed)]
-                folder = _name([title, name, agent], seed, [repr(point), *stages])
+                folder = _name([title, name, agent, swept_words], seed, [repr(point), *stages])
                 cells.append(Cell(folder, title, name, agent, seed, point, stages))
         return Plan(study, self.code, cells, self.stages, self._shared(procedures[0][1], lists))
 

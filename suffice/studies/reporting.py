@@ -13,7 +13,7 @@ from suffice import storage
 from suffice.results import csv_text
 from suffice.studies.fingerprints import digest
 from suffice.studies.outcome import Outcome
-from suffice.studies.stages import clear_when_full
+from suffice.studies.stages import Folder, clear_when_full, kind_of
 
 MOST_DETAILED, MOST_FIGURES = 4, 12
 """With more sections than the first, the page draws only main figures, and at most the second of those."""
@@ -120,15 +120,17 @@ def _curves(outcome: Outcome) -> dict[str, bytes]:
 
 
 def _links(outcome: Outcome) -> dict[str, str]:
-    """From each cell to its encoder and its policy. A read-out's stage comes after its model's, and wins."""
-    return {
-        f"cells/{cell.name}/{part}": f"{stage}/{part}"
-        for cell in outcome.cells
-        for stage in cell.stages
-        if stage in outcome.finished
-        for part in outcome.stage(stage)["parts"]
-        if part in ("encoder", "policy")
-    }
+    """From each cell to its logs, its encoder and its policy. A read-out comes after its model, and wins."""
+    links, study = {}, Folder(Path())
+    for cell in outcome.cells:
+        for stage in cell.stages:
+            if (outcome.folder / study.log(stage)).exists():
+                links[f"cells/{cell.name}/{kind_of(stage)}.log"] = str(study.log(stage))
+            parts = outcome.stage(stage)["parts"] if stage in outcome.finished else ()
+            links |= {
+                f"cells/{cell.name}/{own}": f"{stage}/{own}" for own in parts if own in ("encoder", "policy")
+            }
+    return links
 
 
 def _written(folder: Path) -> dict[str, Any]:

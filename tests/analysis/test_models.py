@@ -1,11 +1,10 @@
 import numpy as np
-import pandas as pd
 import pytest
 
-from suffice.analysis.comparison import comparisons
+from suffice.analysis.comparison import Comparison
 from suffice.analysis.models import Models
 from suffice.analysis.regrets import Regrets
-from suffice.results import Results, Row, measured
+from suffice.results import Row, measured
 
 
 def model(name, likelihoods, *, settled=True, rise=0.05):
@@ -50,31 +49,30 @@ def model(name, likelihoods, *, settled=True, rise=0.05):
     ],
 )
 def test_the_verdict_on_bias(filter_, smoother, sentence):
-    [comparison] = comparisons(Results((*filter_, *smoother)).to_frame())
+    comparison = Comparison("w", (*filter_, *smoother))
     assert Models(comparison).finding("filter").startswith(sentence)
 
 
-def runs(name, size, totals):
-    rows = [
+def runs(name, totals):
+    return [
         Row(env="w", representation=name, seed=seed, step=step, metric="cumulative_regret", value=value)
         for seed, total in enumerate(totals)
         for step, value in ((10, total - 30), (20, total), (None, total))
     ]
-    return Results(tuple(rows)).to_frame().assign(**{"objective.size": size})
 
 
 def test_one_seed_of_regret_settles_nothing():
-    [comparison] = comparisons(
-        pd.concat([runs("filter", 2, [900]), runs("smoother", 2, [100])], ignore_index=True)
+    comparison = Comparison("w", runs("filter", [900]) + runs("smoother", [100]))
+    assert "inconclusive" in Regrets([comparison]).finding("filter")
+
+
+def test_regret_is_averaged_over_the_sweep_and_paired_by_seed():
+    regrets = Regrets(
+        [
+            Comparison("w", runs("filter", totals) + runs("smoother", [100, 1100]), {"objective.size": size})
+            for size, totals in ((2, [200, 1201]), (4, [400, 1401]))
+        ]
     )
-    assert "inconclusive" in Regrets(comparison).finding("filter")
-
-
-def test_regret_is_averaged_over_the_grid_and_paired_by_seed():
-    tables = [runs("filter", 2, [200, 1201]), runs("filter", 4, [400, 1401])]
-    tables += [runs("smoother", size, [100, 1100]) for size in (2, 4)]
-    [comparison] = comparisons(pd.concat(tables, ignore_index=True))
-    regrets = Regrets(comparison)
     assert regrets.totals("filter").tolist() == [300, 1301]
     assert regrets.finding("filter").endswith(
         "3.00 an episode in the last round; more regret than smoother (200 ± 6)"

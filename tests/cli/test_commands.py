@@ -198,3 +198,16 @@ def test_a_terminated_command_leaves_no_file(tmp_path):
         process.terminate()
     assert process.returncode == 128 + signal.SIGTERM
     assert not list(tmp_path.iterdir())
+
+
+def test_a_printed_preset_is_a_study_and_a_dry_run_writes_nothing(run):
+    Path("mine.toml").write_text(run("preset bottleneck"))
+    found = run("study mine.toml --out new --dry-run --seeds 4 --set training.bottleneck=0.1,1 --json")
+    assert [(own["point"], own["status"]) for own in found["cells"][::5]] == [
+        ({"training.bottleneck": weight}, "to do") for weight in (0.1, 1)
+    ]
+    assert "to do  catcher, truth, sac, seed 2" in run("study catcher --dry-run")
+    assert "90 trials" in run("study mine.toml --dry-run --tune --set representations=forward,inverse,state")
+    assert not Path("new").exists()
+    assert "Did you mean 'bottleneck'" in run("preset botleneck", 2)
+    assert "--out" in run("study mine.toml", 2)

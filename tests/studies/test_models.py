@@ -52,7 +52,9 @@ def test_a_model_of_images_serves_every_read_out_and_a_discrete_policy(run):
     assert comparison.values("smoother-policy", "imagined_return") > 0.6  # Blind is 0.5.
     assert comparison.scores("smoother-latent", "side") == [1]
     assert "no agent can act on it" in comparison.finding("smoother-latent")
-    assert len(list(outcome.folder.glob("models/*"))) == 1
+    assert len(list(outcome.folder.glob("encoders/*"))) == 1
+    [latent] = outcome.folder.glob("cells/*latent*/encoder")
+    assert suffice.load_encoder(latent).kind == "latent"
     assert "belief against the true path" in (outcome.folder / "report.html").read_text()
 
 
@@ -61,7 +63,7 @@ def test_the_loop_pays_for_exploring_and_then_stops_paying(run):
         envs = ["aim(low=-3, high=1)"]
         representations = ["filter"]
         loop = {rounds = 3, episodes = 400, model_steps = 500}
-        grid.backpropagation.learning_rate = [0.003, 1e-9]
+        backpropagation.learning_rate = [0.003, 1e-9]
     """)
     table = pd.read_csv(outcome.folder / "results.csv")
     curves = table[table.metric == "cumulative_regret"].dropna(subset="step")

@@ -1,7 +1,6 @@
 import pytest
 
 import suffice
-from suffice.analysis.comparison import comparisons
 
 pytestmark = pytest.mark.slow
 
@@ -10,7 +9,7 @@ pytestmark = pytest.mark.slow
 def test_the_papers_ordering(name, tmp_path):
     outcome = suffice.study(name, tmp_path)
     print(outcome)
-    [comparison] = comparisons(outcome.to_frame())
+    [comparison] = outcome.worlds
 
     def mean(representation, label=None):
         return (

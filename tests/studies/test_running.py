@@ -1,74 +1,46 @@
+import json
 import re
 import shutil
 import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from cluster import needs_slurm, running_slurm, said, wait_for
 from filelock import FileLock
+from lamps import COMMAND, NASTY, write_study
 
 import suffice
 from suffice import SufficeError
-from suffice.studies.cells import plan
-from suffice.studies.definition import read_study
-from suffice.studies.presets import preset_files
-
-NASTY = "=<script>$x_1$"
-PLUGIN = f"""
-import os, sys
-sys.path.insert(0, {str(Path(__file__).parents[1])!r})
-import suffice, worlds
-
-@suffice.register("env", {NASTY!r})
-class Lamp(worlds.Lamp):
-    pass
-
-@suffice.register("objective", "crash")
-class Crash(suffice.objectives.State):
-    def loss(self, *arguments):
-        os._exit(7)
-
-@suffice.register("objective", "diverge")
-class Diverge(suffice.objectives.State):
-    def loss(self, *arguments):
-        return super().loss(*arguments)[0] / 0, {{}}
-"""
-STUDY = f"""
-envs = [{NASTY!r}]
-representations = ["state", "truth"]
-seeds = [0, 1]
-plugins = ["mine.py"]
-episodes = 100
-data.steps = 300
-training.steps = 20
-training.network = "dense"
-agent.steps = 4000
-audit = ["values", "aliasing"]
-"""
+from suffice.studies import pool
 
 
 @pytest.fixture(scope="module")
 def file(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("study")
-    (folder / "mine.py").write_text(PLUGIN)
-    # As Notepad saves it.
-    (folder / "lamp.toml").write_text(STUDY, encoding="utf-8-sig", newline="\r\n")
-    return folder / "lamp.toml"
+    return write_study(tmp_path_factory.mktemp("study"))
 
 
 @pytest.fixture(scope="module")
 def finished(file):
-    return suffice.study(file, file.parent / "out", workers=1)
+    outcome = suffice.study(file, file.parent / "out", workers=1)
+    assert not outcome.failures
+    return outcome
 
 
-def variant(file, old, new):
-    other = file.with_name("variant.toml")
-    other.write_text(STUDY.replace(old, new))
-    return other
+@pytest.fixture
+def copy(finished, tmp_path):
+    return shutil.copytree(finished.folder, tmp_path / "out", symlinks=True)
+
+
+def results(folder):
+    return (folder / "results.csv").read_bytes()
+
+
+def stored(folder):
+    """When each finished stage's files were written."""
+    return {path: path.stat().st_mtime_ns for path in folder.glob("*/*_seed*/suffice.json")}
 
 
 def test_the_table_and_the_page(finished):
@@ -77,7 +49,7 @@ def test_the_table_and_the_page(finished):
     assert not table.duplicated(["representation", "seed", "step", "metric", "target"]).any()
     finals = table[table.step.isna() & (table.representation == "truth")]
     assert finals[finals.metric.isin(["return", "probe_accuracy"])].value.tolist() == [1, 1, 1, 1]
-    assert set(table.env) == {"'" + NASTY}
+    assert set(table.env) == set(pd.read_csv(finished.folder / "statistics.csv").env) == {"'" + NASTY}
     assert "truth: return 1.00" in str(finished)
     assert finals[finals.metric == "value_loss"].value.tolist() == [0, 0]
 
@@ -85,108 +57,260 @@ def test_the_table_and_the_page(finished):
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
-    assert page.count("data:image/png") == 5
+    for shown, folder, kinds in (("<img", "figures", ("pdf", "svg")), ("<table", "tables", ("tex", "md"))):
+        assert [len(list(finished.folder.glob(f"{folder}/*.{kind}"))) for kind in kinds] == [
+            page.count(shown)
+        ] * 2
+    assert page.count("<img") == 5
+    assert all(re.fullmatch(r"[\w.-]+", path.name) for path in finished.folder.rglob("*"))
+    assert not any(b"/Type3" in path.read_bytes() for path in finished.folder.glob("figures/*.pdf"))
+
+
+def test_a_cell_has_its_curves_its_logs_and_its_models(finished):
+    [cell] = finished.folder.glob("cells/*_state_sac_seed1_*")
+    curves = pd.read_csv(cell / "curves.csv")
+    assert curves[curves.metric == "training_loss"].step.tolist() == list(range(1, 21))
+    assert curves[curves.metric == "return"].step.iloc[-1] == 4000
+    assert len(re.findall(r"training state \d+/20 loss", (cell / "encoders.log").read_text())) == 20
+    assert suffice.load_encoder(cell / "encoder").record.origin["seed"] == 1
+    assert suffice.load_policy(cell / "policy").encoder.features.shape == (32,)
+
+
+def test_a_finished_study_runs_and_writes_nothing_again(file, finished, copy, monkeypatch):
+    monkeypatch.setattr(pool, "_Worker", None)
+    shutil.rmtree(copy / "datasets")
+    before = (copy / "logs" / "report.json").stat().st_mtime_ns
+    again = suffice.study(file, copy)
+    assert (again.text, again.rows) == (finished.text, finished.rows)
+    assert (copy / "logs" / "report.json").stat().st_mtime_ns == before
+    (copy / "results.csv").unlink()
+    suffice.study(file, copy)
+    assert results(copy) == results(finished.folder)
 
 
 def test_a_killed_study_resumes_to_the_same_results_with_other_workers(file, finished, tmp_path):
-    command = [Path(sys.executable).with_name("suffice"), "study", file, "--out", tmp_path, "--workers", "2"]
+    command = [COMMAND, "study", file, "--out", tmp_path, "--workers", "2"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        while not list(tmp_path.glob("cells/[!.]*")):
-            assert process.poll() is None
-            time.sleep(0.05)
+        wait_for(lambda: list(tmp_path.glob("encoders/*")) or process.poll(), "an encoder")
+        with pytest.raises(SufficeError, match="Another study"):
+            suffice.study(file, tmp_path)
         workers = psutil.Process(process.pid).children()
         process.kill()
     assert len(workers) == 2
-    for worker in workers:
-        while worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.05)
-    assert not (tmp_path / "results.csv").exists()
+    for own in workers:
+        wait_for(lambda own=own: not own.is_running() or own.status() == psutil.STATUS_ZOMBIE, "the workers")
     assert "unfinished on seed" in str(suffice.report(tmp_path))
 
-    done = {path: path.stat().st_mtime_ns for path in tmp_path.glob("cells/[!.]*/*")}
+    done = stored(tmp_path)
     suffice.study(file, tmp_path, workers=2)
-    assert {path: path.stat().st_mtime_ns for path in done} == done
-    assert (tmp_path / "results.csv").read_bytes() == (finished.folder / "results.csv").read_bytes()
-    assert not list(tmp_path.rglob(".partial*"))
+    assert stored(tmp_path).items() > done.items()
+    assert results(tmp_path) == results(finished.folder)
+    assert not [*tmp_path.rglob(".partial*"), *tmp_path.glob("work/*/*")]
 
 
-def test_failed_cells_are_shown_while_the_others_go_on(file, finished, tmp_path):
-    out, changed = (
-        shutil.copytree(finished.folder, tmp_path / "out"),
-        variant(file, '"state"', '"crash", "diverge"'),
+@pytest.mark.slow
+def test_twenty_kills_at_random_moments(file, tmp_path):
+    """Long enough to be killed in every kind of stage, and with a checkpoint at every chance."""
+    (eager := tmp_path / "eager.py").write_text(
+        "from suffice import resuming\nresuming.SECONDS_BETWEEN_SAVES = 0"
     )
-    with pytest.raises(SufficeError, match="differs in representations"):
-        suffice.study(changed, out)
-    outcome = suffice.study(changed, out, seeds=[0], workers=1, force=True)
-    crash, diverge = outcome.failures.values()
+    sets = ["envs=pendulum", "data.steps=3000", "training.steps=3000", "agent.steps=3000", "seeds=0,1,2"]
+    command = [COMMAND, "study", file, "--plugin", eager, *(f"--set={own}" for own in sets), "--out"]
+    subprocess.run([*command, tmp_path / "whole", "--workers=1"], check=True)
+    random, resumed = np.random.default_rng(0), set()
+    for kill in range(20):
+        with subprocess.Popen([*command, tmp_path / "killed", f"--workers={1 + kill % 2}"]) as process:
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(random.uniform(1, 11))
+            parent = psutil.Process(process.pid)
+            for own in [parent, *parent.children()][: None if kill % 3 else 1]:
+                own.kill()
+        resumed |= {
+            own.parent.name for own in tmp_path.glob("killed/logs/*/*.log") if "Resuming" in own.read_text()
+        }
+    subprocess.run([*command, tmp_path / "killed"], check=True)
+    assert {"encoders", "agents"} <= resumed
+    assert results(tmp_path / "killed") == results(tmp_path / "whole")
+
+
+@needs_slurm
+def test_slurm_gives_the_same_results_through_a_logout_pre_emption_and_a_time_limit(
+    file, finished, tmp_path, monkeypatch
+):
+    out, ask = (
+        tmp_path / 'it\'s a "run" $HOME',
+        ["--slurm", "--set=slurm.partition=usual", "--set=slurm.jobs=2"],
+    )
+    monkeypatch.chdir(tmp_path)
+    with running_slurm(tmp_path):
+        with subprocess.Popen(
+            [COMMAND, "study", file, "--out", out, *ask], stderr=subprocess.PIPE, text=True
+        ) as process:
+            heard = [process.stderr.readline() for _ in range(2)]
+            process.kill()
+        assert "Slurm has 6 jobs" in heard[1], heard
+        wait_for(lambda: list(out.glob("logs/*/*.log")), "a job to start")
+        said("sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
+        wait_for(lambda: "Restarts=1" in said("scontrol", "show", "jobs"), "the pre-emption")
+        wait_for(lambda: list(out.glob("logs/encoders/*.log")), "a later job")
+        said("scancel", "--me", "--state=RUNNING", "--signal=USR2")  # As Slurm warns of a time limit.
+        subprocess.run([COMMAND, "study", file, "--out", out, *ask], check=True)
+        scripts = [path.read_text() for path in out.glob("slurm/*_submission.sh")]
+        assert len(scripts) == 3
+        assert any("Requeued job" in path.read_text() for path in out.glob("slurm/*.out"))
+        assert all(
+            "--array=0-1" in own and "--partition=usual" in own and "script>" not in own for own in scripts
+        )
+        assert results(out) == results(finished.folder)
+
+        with pytest.raises(SufficeError, match=r"Slurm refused.*invalid partition"):
+            suffice.study(file, out, seeds=[0, 1, 2], settings={"slurm.partition": "none such"}, slurm=True)
+        [cause] = suffice.study(
+            file, out, seeds=[0], settings={"representations": "crash", "audit": False}, slurm=True
+        ).failures.values()
+        assert "ended early" in cause
+    assert not list(tmp_path.rglob("pwned"))
+
+
+def test_without_slurm_nothing_runs_in_its_place(file, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SufficeError, match="sbatch is not on the PATH"):
+        suffice.study(file, tmp_path / "out", slurm=True)
+    assert not (tmp_path / "out").exists()
+
+
+def test_failed_cells_are_shown_while_the_others_go_on(file, finished, copy):
+    (copy / "figures" / "mine.pdf").write_text("my own")
+    command = [
+        COMMAND,
+        "study",
+        file,
+        "--out",
+        copy,
+        "--seeds=0",
+        "--set=representations=crash,diverge,truth",
+    ]
+    result = subprocess.run([*command, "--workers=1", "--json"], capture_output=True, text=True)
+    outcome = json.loads(result.stdout)
+    crash, diverge = outcome["failures"].values()
+    assert result.returncode == 1
     assert "died with status 7" in crash
     assert "'diverge/loss' is not finite at step 1 of seed 0" in diverge
-    assert "diverge: failed on seed 0" in str(outcome)
-    assert "truth: return 1.00" in str(outcome)
-    assert pd.read_csv(out / "results.csv").status.value_counts()["failed"] == 2
-    assert "died with status 7" in (out / "report.html").read_text()
+    assert "Traceback" in (copy / re.search(r"Log: (.*)\)", diverge)[1]).read_text()
+    assert outcome["findings"][NASTY] == {
+        "crash": "failed on seed 0",
+        "diverge": "failed on seed 0",
+        "truth": "return 1.00",
+    }
+    assert pd.read_csv(copy / "results.csv").status.value_counts()["failed"] == 2
+    assert "died with status 7" in (copy / "report.html").read_text()
+
+    [earlier] = copy.glob("earlier/*")
+    assert results(earlier) == results(finished.folder)
+    assert (copy / "figures" / "mine.pdf").exists() and not list(copy.glob("cells/*state*"))
+    assert suffice.plan(file, copy).statuses == ["done"] * 4
 
 
-def test_finished_seeds_are_not_dropped_in_silence(file, finished):
-    with pytest.raises(SufficeError, match="differs in seeds; 2 finished cells"):
-        suffice.study(file, finished.folder, seeds=[1, 2])
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_stops_the_study_and_spoils_nothing(file, finished, copy):
+    before = stored(copy)
+    with pytest.raises(SufficeError, match="The disk is full"):
+        suffice.study(file, copy, settings={"representations": ["state", "truth", "fill"]}, workers=1)
+    assert stored(copy) == before
+    assert not suffice.study(file, copy).failures
+    assert results(copy) == results(finished.folder)
+
+
+def test_agents_share_encoders_and_are_tuned_on_other_seeds(file, copy):
+    """With no learning rate the agent cannot learn, and with a vast one it diverges."""
+    before, agents = stored(copy), ["sac", "sac(discount=0.5)"]
+    settings = {"agents": agents, "representations": "truth", "seeds": 0, "audit": ["aliasing", "values"]}
+    settings |= {"tuning.seeds": 7, "tuning.agent.learning_rate": [1e-12, 1e30, 0.002]}
+    outcome = suffice.study(file, copy, settings=settings, workers=1)
+    assert not outcome.failures
+    assert {path.parent.parent.name for path in stored(copy).keys() - before} == {
+        "trials",
+        "tunings",
+        "agents",
+        "audits",
+    }
+    table = outcome.to_frame()
+    assert not table.duplicated(["agent", "seed", "step", "metric", "target"]).any()
+    assert table[table.metric == "probe_accuracy"].agent.tolist() == [""]
+    assert table[table.metric == "tuning_return"].status.tolist() == ["ok", "diverged", "ok"] * 2
+    assert table[table.metric == "tuned_return"].target.tolist() == ["learning_rate = 0.002"] * 2
+    assert table.seed.dropna().unique().tolist() == [0]
+    assert [(own.point["agent"], *own.values("truth", "return")) for own in outcome.worlds] == [
+        (own, 1) for own in agents
+    ]
+    assert len(list(copy.glob("figures/*against-agent_sweep.pdf"))) == 1
+
+
+def test_datasets_stand_beside_worlds(file, finished, tmp_path, monkeypatch):
+    """One stored with its world, one imported with none, and one that changes after it was planned."""
+    monkeypatch.chdir(tmp_path)
+    data = suffice.collect(NASTY, 300, out="stored")
+    pairs = data.observations.reshape(300, 2, -1).astype("f")
+    for name in ("mine", "moving"):
+        np.savez(
+            name,
+            observations=pairs[:, 0, :3],
+            next_observations=pairs[:, 1, :3],
+            actions=data.actions,
+            rewards=data.rewards,
+            terminals=data.terminated,
+        )
+    run = pool.run_locally
+
+    def meddle(*arguments, **options):
+        np.savez("moving", observations=pairs)
+        return run(*arguments, **options)
+
+    monkeypatch.setattr("suffice.studies.running.run_locally", meddle)
+    settings = {
+        "envs": [],
+        "datasets": ["stored", "mine.npz", "moving.npz"],
+        "representations": "state",
+        "audit": False,
+    }
+    outcome = suffice.study(file, "out", seeds=[0], settings=settings, workers=1)
+    assert [cause.partition(" since")[0] for cause in outcome.failures.values()] == [
+        f"{tmp_path / 'moving.npz'} has changed"
+    ]
+    with_world, without, _ = outcome.worlds
+    for metric, target in (("return", ""), ("probe_accuracy", "side"), ("held_out_loss", "")):
+        assert (
+            with_world.values("state", metric, target)
+            == finished.worlds[0].values("state", metric, target)[0]
+        )
+    assert np.isfinite(without.values("state", "held_out_loss")).all()
+    assert [row.status for row in without.finals("return")] == ["no world"]
 
 
 def test_end_to_end_uses_the_studys_network(file, tmp_path):
-    suffice.study(variant(file, '"state", "truth"', '"end-to-end"'), tmp_path, seeds=[0])
+    suffice.study(file, tmp_path, seeds=[0], settings={"representations": "end-to-end", "agent.steps": 64})
     [policy] = tmp_path.glob("cells/*/policy")
     assert suffice.load_policy(policy).network == suffice.encoders.Dense()
 
 
-def test_one_folder_takes_one_run_at_a_time(file, finished):
-    with (
-        FileLock(finished.folder / "logs" / "study.lock"),
-        pytest.raises(SufficeError, match="Another study"),
-    ):
-        suffice.study(file, finished.folder)
+def test_a_stage_that_another_process_finishes_meanwhile_is_kept(file, copy):
+    [stage] = copy.glob("probes/*truth_seed0*")
+    aside = stage.rename(copy / "aside")
+    with FileLock(copy / "work" / "probes" / stage.name / "lock"):
+        process = subprocess.Popen([COMMAND, "study", file, "--out", copy], stderr=subprocess.PIPE, text=True)
+        assert "left to run: 1 probes" in process.stderr.readline()
+        aside.rename(stage)
+        before = stored(copy)
+    process.communicate()
+    assert (process.returncode, stored(copy)) == (0, before)
 
 
-def test_a_cell_is_named_by_all_that_determines_it(file, tmp_path):
-    def first_cell(path, plugins=()):
-        return plan(read_study(path, None, plugins))[0]
-
-    cell = first_cell(file)
-    assert first_cell(variant(file, "[0, 1]", "[0, 5]")) == cell
-    for old, new in (("= 4000", "= 4001"), ('"dense"', '"dense(width=9)"'), ("= 100", "= 101")):
-        other = first_cell(variant(file, old, new))
-        assert (other.name != cell.name, other.shared["datasets"] == cell.shared["datasets"]) == (True, True)
-    names = set()
-    for text in ("x = 1", "x = 2"):
-        (tmp_path / "extra.py").write_text(text)
-        names.add(first_cell(file, [tmp_path / "extra.py"]).name)
-    assert len(names) == 2
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ("training.steps", "training.step", "Did you mean 'steps'"),
-        ('"truth"', '"truht"', "Did you mean 'truth'"),
-        ("[0, 1]", "[0, 0]", "seeds repeat"),
-        ("agent.steps = 4000", "agent.discount = 2", "'discount'"),
-        ("agent.steps = 4000", "agent.steps = 4", "at least 32"),
-        ("episodes = 100", "episodes 100", "not valid TOML.*line 6"),
-        ("training.network", "agent.network", "one network for all cells"),
-        ('"truth"]', '"end-to-end"]\ntraining.frames = 2', "reads 1 frame"),
-        ('"truth"', '"state-latent"', "Only a filter or a smoother has a read-out"),
-        ('"state"', '"true-model"', "Only the linear-gaussian world"),
-        ("episodes = 100", "loop = {}", "state has none"),
-        ("episodes = 100", "grid.training.batch = [2]", r"Add a \[loop\]"),
-        ('"state", "truth"]', '"filter"]\nloop = {}', "takes its steps from model_steps"),
-        ('"state", "truth"]', '"filter"]\nloop = {}\ngrid.objective.sise = [2]', "Did you mean 'size'"),
-        ('"truth"', '"smoother"', "Set memory = 32"),
-        ("mine.py", "gone.py", "No plug-in at"),
-    ],
-)
-def test_mistakes_are_refused_before_any_work(file, tmp_path, old, new, message):
-    with pytest.raises(SufficeError, match=message):
-        suffice.study(variant(file, old, new), tmp_path / "out")
-    assert not (tmp_path / "out").exists()
+def test_each_worker_gets_one_of_the_visible_gpus(monkeypatch):
+    monkeypatch.setattr(pool.jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(pool.jax, "local_device_count", lambda: 2)
+    monkeypatch.setattr(pool._Worker, "_start", lambda self: None)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,3")
+    assert [pool._Worker(own).environment["CUDA_VISIBLE_DEVICES"] for own in pool.gpus()] == ["5", "3"]
 
 
 def test_an_exact_study_reads_its_files_from_beside_itself(tmp_path):
@@ -198,12 +322,4 @@ def test_an_exact_study_reads_its_files_from_beside_itself(tmp_path):
     assert outcome.final("counterexample_states", "π*") == 2
     assert (tmp_path / "out/report.html").read_text().count("data:image/png") == 4
     np.savez(tmp_path / "mine.npz", **suffice.envs.Light().mdp.arrays)
-    with pytest.raises(SufficeError, match="1 finished cells"):
-        suffice.study(tmp_path / "exact.toml", tmp_path / "out")
-
-
-@pytest.mark.parametrize("name", preset_files())
-def test_presets_plan(name):
-    study = read_study(name, None, ())
-    cells = len(study.envs) * len(study.representations) * {"regret": 12, "counterexamples": 1}.get(name, 3)
-    assert len({cell.name for cell in plan(study)}) == cells
+    assert suffice.plan(tmp_path / "exact.toml", tmp_path / "out").statuses == ["to do", "done"]
