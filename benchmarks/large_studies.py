@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import suffice
+from suffice import storage
 from suffice.studies.definition import read_study
 from suffice.studies.fingerprints import Files
 from suffice.studies.planning import plan
@@ -64,10 +65,11 @@ def sets(settings: dict[str, object]) -> list[str]:
 
 
 def fill(out: Path, real: Path, settings: dict[str, object]) -> None:
-    shutil.copytree(real, out, ignore=shutil.ignore_patterns("datasets", "cells"))
+    with storage.new_folder(out, "study") as draft:
+        storage.write_manifest(draft, "study", {"title": "", "cells": []})
     random = np.random.default_rng(0)
     for stage in plan(read_study("catcher-grip", BUDGET | settings), Files({})).stages.values():
-        if stage.kind != "datasets" and not (out / stage.name).exists():
+        if stage.kind != "datasets":
             [model] = (real / stage.kind).iterdir()
             shutil.copytree(model, out / stage.name, ignore=shutil.ignore_patterns("weights.*"))
             manifest = json.loads((model / "suffice.json").read_bytes())

@@ -100,6 +100,16 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Replace those that differ, each whole. This is for many small files that can be made again."""
+    with _scratch(folder) as scratch:
+        for path, content in ((folder / name, content) for name, content in files.items()):
+            if not (path.is_file() and path.read_bytes() == content):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                (scratch / "new").write_bytes(content)
+                (scratch / "new").replace(path)
+
+
 def slug(text: str, longest: int = 40) -> str:
     """A user's name as a part of a file's, which no shell or file system minds."""
     return re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-")[:longest].rstrip("-")

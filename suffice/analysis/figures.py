@@ -181,7 +181,10 @@ def draw_curves(
     drawn = {name: curves for name, curves in tables.items() if len(curves)}
     shades = [colour(comparison, name) for name in drawn]
     for curves, shade in zip(drawn.values(), shades, strict=True):
-        axes.plot(curves.index, curves, color=shade, linewidth=0.6, alpha=0.4, marker=marker, markersize=2)
+        # One line with a gap after each seed draws far faster than a line for each.
+        places = np.tile(np.append(curves.index, np.nan), curves.shape[1])
+        values = np.column_stack([curves.T, np.full(curves.shape[1], np.nan)]).ravel()
+        axes.plot(places, values, color=shade, linewidth=0.6, alpha=0.4, marker=marker, markersize=2)
     # With few seeds an interval can run far past any possible value, so the seeds set the limits.
     axes.set_ylim(axes.get_ylim())
     for index, ((name, curves), shade) in enumerate(zip(drawn.items(), shades, strict=True)):

@@ -21,9 +21,9 @@ class Listing:
 
     @property
     def heading(self) -> str:
-        left = ", ".join(f"{count:,} {kind}" for kind, count in self.stages.items())
+        left = ", ".join(f"{kind} {count:,}" for kind, count in self.stages.items())
         done = self.statuses.count("done")
-        return f"{self.title}: {len(self.cells):,} cells, {done:,} done" + f"; left to run: {left}" * bool(
+        return f"{self.title}: {done:,} of {len(self.cells):,} cells done" + f"; left to run: {left}" * bool(
             left
         )
 

@@ -1,6 +1,7 @@
 """Writing a study's tables, page, figures and curves into its folder."""
 
 import json
+import math
 import os
 import shutil
 from contextlib import suppress
@@ -15,8 +16,8 @@ from suffice.studies.fingerprints import digest
 from suffice.studies.outcome import Outcome
 from suffice.studies.stages import Folder, clear_when_full, kind_of
 
-MOST_DETAILED, MOST_FIGURES = 4, 12
-"""With more sections than the first, the page draws only main figures, and at most the second of those."""
+MOST_CELLS, MOST_SECTIONS, MOST_FIGURES = 300, 4, 12
+"""With more cells or comparisons than this, the page draws only its main figures, and at most so many."""
 _RECORD, _SUMMARY = "logs/report.json", "summary.txt"
 
 
@@ -41,10 +42,7 @@ def write_report(folder: Path, *, full: bool = False, if_stale: bool = False) ->
             return outcome
         files, links = _documents(outcome, full) | _curves(outcome), _links(outcome)
         _remember(folder, "", dict.fromkeys([*earlier["sizes"], *files, *links]))
-        for name, content in files.items():
-            if not ((folder / name).is_file() and (folder / name).read_bytes() == content):
-                with storage.new_file(folder / name, durable=False) as draft:
-                    draft.write_bytes(content)
+        storage.write_files(folder, files)
         for name, target in links.items():
             # It may be there already, and some file systems have no links.
             with suppress(OSError):
@@ -78,8 +76,9 @@ def _documents(outcome: Outcome, full: bool) -> dict[str, bytes]:
     from suffice.analysis.sweeps import sweeps
 
     sections, manifest, files = outcome.sections, outcome.manifest, dict[str, bytes]()
-    detailed = full or len(sections.all) <= (MOST_DETAILED if sections.mode == "offline" else MOST_FIGURES)
-    swept = sweeps(sections.comparisons)[: None if full else MOST_FIGURES]
+    few = len(sections.all) <= (MOST_SECTIONS if sections.mode == "offline" else MOST_FIGURES)
+    detailed = full or (few and len(outcome.cells) <= MOST_CELLS)
+    swept = sweeps(sections.comparisons)[: None if detailed else MOST_FIGURES]
     page = render_page(
         "report",
         manifest["title"],
@@ -89,7 +88,7 @@ def _documents(outcome: Outcome, full: bool) -> dict[str, bytes]:
         sweeps=swept,
         sections=sections.all,
         detailed=detailed,
-        sections_drawn=len(sections.all) if detailed else MOST_FIGURES - len(swept),
+        room=math.inf if detailed else MOST_FIGURES - len(swept),
         exhibits={
             own.title: sections.exhibits(own) if detailed else Exhibits() for own in sections.comparisons
         },

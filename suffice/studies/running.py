@@ -76,7 +76,7 @@ def study(
                 workers = workers or (default_workers() if stages else 1)
                 executor = partial(run_locally, run, workers=workers)
             place = "on Slurm" if slurm else f"{workers} at a time"
-            progress.console.print(Listing(planned, folder, stages).heading + f", {place}" * bool(stages))
+            progress.console.print(Listing(planned, folder, stages).heading + f"; {place}" * bool(stages))
             run_stages(stages, folder, executor)
             return write_report(folder.root, if_stale=True)
 

@@ -207,7 +207,7 @@ def test_a_printed_preset_is_a_study_and_a_dry_run_writes_nothing(run):
         ({"training.bottleneck": weight}, "to do") for weight in (0.1, 1)
     ]
     assert "to do  catcher, truth, sac, seed 2" in run("study catcher --dry-run")
-    assert "90 trials" in run("study mine.toml --dry-run --tune --set representations=forward,inverse,state")
+    assert "trials 90" in run("study mine.toml --dry-run --tune --set representations=forward,inverse,state")
     assert not Path("new").exists()
     assert "Did you mean 'bottleneck'" in run("preset botleneck", 2)
     assert "--out" in run("study mine.toml", 2)

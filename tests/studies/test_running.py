@@ -298,7 +298,7 @@ def test_a_stage_that_another_process_finishes_meanwhile_is_kept(file, copy):
     aside = stage.rename(copy / "aside")
     with FileLock(copy / "work" / "probes" / stage.name / "lock"):
         process = subprocess.Popen([COMMAND, "study", file, "--out", copy], stderr=subprocess.PIPE, text=True)
-        assert "left to run: 1 probes" in process.stderr.readline()
+        assert "left to run: probes 1" in process.stderr.readline()
         aside.rename(stage)
         before = stored(copy)
     process.communicate()
