@@ -4,12 +4,14 @@ import ast
 import re
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from suffice.errors import SufficeError, unknown
 
 _WORDS = {"true": True, "false": False, "none": None}
 _NUMBER = r"-?\d*\.?\d+(?:[eE][-+]?\d+)?"
+Listed = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+"""Annotation for a list, where one item stands for a list of one."""
 
 
 class Settings(BaseModel):
@@ -27,8 +29,9 @@ class Settings(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             key = ".".join(map(str, first["loc"]))
+            wanted = first["msg"].replace("a valid tuple", "a list, in square brackets")
             given = "" if first["type"] == "missing" else f" (got {first['input']!r})"
-            raise SufficeError(f"Bad {cls.__name__} setting '{key}': {first['msg']}{given}.") from None
+            raise SufficeError(f"Bad {cls.__name__} setting '{key}': {wanted}{given}.") from None
 
     def changed(self, /, **values: Any) -> Self:
         """A copy with these settings replaced, and checked."""

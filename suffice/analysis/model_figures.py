@@ -1,5 +1,6 @@
 """The report's figures of state-space models and of the loop."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
@@ -64,5 +65,4 @@ def cumulative_regret(regrets: Regrets) -> Figure:
 
 
 def _pooled(curves: list[pd.DataFrame]) -> pd.DataFrame:
-    """At the counts of episodes that every point of the sweep has."""
-    return (sum(curves[1:], curves[0]) / len(curves)).dropna()
+    return pd.DataFrame(np.mean(curves, 0), index=curves[0].index)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from suffice.analysis.comparison import Comparison, heading
+from suffice.analysis.comparison import Comparison, heading, titled
 from suffice.analysis.models import STANDARD
 from suffice.analysis.statistics import interval, with_interval
 from suffice.results import number, text_table
@@ -30,7 +30,7 @@ class Regrets:
 
     @property
     def title(self) -> str:
-        return self.first.env
+        return _held(self.first)
 
     @property
     def representations(self) -> list[str]:
@@ -97,6 +97,20 @@ class Regrets:
                 "",
             ]
         )
+
+
+def regrets(comparisons: Sequence[Comparison]) -> list[Regrets]:
+    """Points are pooled only where they share the world and the length of the loop."""
+    return [
+        Regrets([own for own in comparisons if _held(own) == held])
+        for held in dict.fromkeys(map(_held, comparisons))
+    ]
+
+
+def _held(point: Comparison) -> str:
+    return titled(
+        point.env, {key: own for key, own in point.point.items() if key.startswith(("env.", "loop."))}
+    )
 
 
 def _last_slope(curves: pd.DataFrame) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import suffice
-from suffice.cli.options import Force, Json, Plugins, Sets, show
+from suffice.cli.options import Json, Plugins, Sets, show
 from suffice.errors import SufficeError, unknown
 
 
@@ -25,7 +25,7 @@ def study(
     slurm: Annotated[
         bool, typer.Option("--slurm", help="Run on Slurm, as the study's [slurm] table says.")
     ] = False,
-    force: Force = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace a file that is at --out.")] = False,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:

@@ -6,14 +6,15 @@ import sys
 import traceback
 from contextlib import suppress
 from functools import cache
+from inspect import ismodule
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from filelock import FileLock
 
 from suffice import progress, registry, storage
 from suffice.errors import SufficeError
-from suffice.studies.fingerprints import Stamps, code_digest, stamps
+from suffice.studies.fingerprints import code_digest, hashed, stamp
 from suffice.studies.stages import DISK_FULL, Folder, Stage, is_disk_full
 
 SINGLE_THREAD = {
@@ -21,6 +22,7 @@ SINGLE_THREAD = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
 """Thread count changes the low bits of a sum, so every stage runs in a process with this environment."""
+_CHANGED = "has changed since the study began. Run the same command again."
 
 
 class Run(NamedTuple):
@@ -28,6 +30,8 @@ class Run(NamedTuple):
 
     folder: str
     plugins: list[str]
+    sources: list[str]
+    """The plug-ins, and the user's modules that they import."""
     code: str
 
 
@@ -72,16 +76,16 @@ def _finish(run: Run, stage: Stage, study: Folder) -> None:
             raise _InheritedError(
                 study.cause(need) or with_log(f"It needs {need}, whose job ended early.", need)
             )
-    loaded = _loaded(tuple(run.plugins), run.code)
+    loaded = _loaded(tuple(run.plugins), tuple(run.sources), run.code)
     work, result = study.work(stage.name), study.result(stage.name)
     for left in [work / "made", *work.rglob(f"{storage.DRAFT}*")]:
         shutil.rmtree(left, ignore_errors=True)
-    _require_unchanged(stage, loaded, work)
+    _require_unchanged(stage, loaded)
     try:
         with checkpoints_in(work / "checkpoints"), storage.new_folder(work / "made", "stage") as draft:
             make(stage, study, draft)
     finally:
-        _require_unchanged(stage, loaded, work)
+        _require_unchanged(stage, loaded, spoiled=work / "checkpoints")
     result.parent.mkdir(exist_ok=True)
     (work / "made").rename(result)
 
@@ -100,22 +104,24 @@ def _log_to(path: Path) -> None:
 
 
 @cache
-def _loaded(plugins: tuple[str, ...], code: str) -> Stamps:
-    """The plug-ins as this process loaded them. Editing one later does not reach it."""
+def _loaded(plugins: tuple[str, ...], sources: tuple[str, ...], code: str) -> dict[str, str]:
+    """The hash of each source that this process has run. Editing one later does not reach it."""
     if code_digest() != code:
-        raise SufficeError(
-            "suffice or a library has changed since the study began. Run the same command again."
-        )
-    before = stamps(plugins)
+        raise SufficeError(f"suffice or a library {_CHANGED}")
+    before = {file: hashed(Path(file)) for file in sources if Path(file).exists()}
     for plugin in plugins:
         registry.load_plugin(Path(plugin))
-    return before
+    run = {*plugins, *(vars(module).get("__file__") for module in sys.modules.values() if ismodule(module))}
+    return {file: own for file, own in before.items() if file in run}
 
 
-def _require_unchanged(stage: Stage, loaded: Stamps, work: Path) -> None:
-    """Or the result, and any checkpoint, would be kept under the old content's name."""
-    now: dict[str, Any] = stamps(stage.watched) | loaded
-    for file, stamp in stage.watched.items():
-        if now.get(file) != stamp:
-            shutil.rmtree(work / "checkpoints", ignore_errors=True)
-            raise SufficeError(f"{file} has changed since the study began. Run the same command again.")
+def _require_unchanged(stage: Stage, loaded: dict[str, str], spoiled: Path | None = None) -> None:
+    """Or the result would be kept under the old content's name."""
+    for file, (planned, *times) in stage.watched.items():
+        now, path = loaded.get(file), Path(file)
+        if now is None and path.exists():
+            now = planned if stamp(path) == times else hashed(path)
+        if now != planned:
+            if spoiled:
+                shutil.rmtree(spoiled, ignore_errors=True)
+            raise SufficeError(f"{file} {_CHANGED}")

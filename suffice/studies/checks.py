@@ -1,6 +1,6 @@
 """Refusing, before any work, what would otherwise fail in every cell or spoil the comparison."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from suffice.encoders.foreign import is_named
@@ -15,8 +15,11 @@ from suffice.rl.controlling import END_TO_END
 from suffice.rl.references import require_reference
 from suffice.rl.regretting import model_objective
 from suffice.spaces import Spec
+from suffice.studies.definition import Tuning
 from suffice.studies.procedure import Procedure
 from suffice.studies.recipes import Recipe
+from suffice.studies.stages import Cell
+from suffice.studies.sweeping import Calls
 
 
 def check_loop(procedure: Procedure, recipes: Mapping[str, Recipe], world: Any) -> None:
@@ -55,3 +58,28 @@ def check_setting(
             data.require_labels(f"A truth or supervised reference on {title}")
     if world and "truth" in recipes:
         world.spec.require_labels(f"The truth reference's agent on {title}")
+
+
+def check_tuning(tuning: Tuning, swept: Mapping[str, Any], agents: Calls) -> None:
+    for key in tuning.agent or ["learning_rate"]:
+        if f"agent.{key}" in swept:
+            raise SufficeError(f"agent.{key} is both swept and tuned. Choose one of the two.")
+    for key in tuning.agent:
+        agents.require_reached(key, f"tuning.agent.{key}", varies=True)
+    if "network" in tuning.agent:
+        raise SufficeError(
+            "A study has one network for all cells, so it cannot be tuned. Sweep training.network."
+        )
+
+
+def check_sweeps(cells: Sequence[Cell], swept: Mapping[str, Sequence[Any]]) -> None:
+    """A sweep that reaches nothing would show equal figures as a finding."""
+    work: dict[str, tuple[dict[str, Any], list[str]]] = {}
+    for cell in cells:
+        work.setdefault(repr(cell.point), (cell.point, []))[1].extend(cell.stages)
+    for key in (own for own, values in swept.items() if len(values) > 1):
+        first = {key: swept[key][0]}
+        if all(stages == work[repr(point | first)][1] for point, stages in work.values()):
+            raise SufficeError(
+                f"Nothing in this study uses {key}, so its sweep would show no effect. Remove it."
+            )

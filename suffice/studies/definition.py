@@ -12,19 +12,17 @@ from pydantic_core import to_jsonable_python
 from suffice import registry
 from suffice.envs.lookup import is_file
 from suffice.errors import SufficeError, unknown
-from suffice.settings import Settings
+from suffice.settings import Listed, Settings
 from suffice.studies.presets import preset_files
 from suffice.studies.procedure import USED, Mode, Procedure
 from suffice.studies.slurm import Slurm
 from suffice.studies.sweeping import with_values
 
-Listed = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
-"""One item stands for a list of one."""
 _OFFLINE = ("datasets", "agents", "tuning")
 
 
 class Dataset(Settings):
-    path: str
+    path: str = Field(min_length=1)
     name: str = ""
     """What results call it; by default the path."""
     env: str | None = None
@@ -72,7 +70,7 @@ class Study(Settings):
         return next((mode for mode in USED if mode in self.procedure), "offline")
 
     def path(self, key: str, given: str | Path) -> Path:
-        return self.folders[key] / Path(given).expanduser()
+        return self.folders[key] / os.path.expanduser(given)  # noqa: PTH111 (pathlib's raises)
 
     def located(self, env: str, key: str = "envs") -> str:
         return str(self.path(key, env)) if is_file(env) else env
@@ -115,7 +113,13 @@ def read_study(
         table: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise SufficeError(f"{path} is not valid TOML in UTF-8: {error}.") from None
-    table = with_values(_with_agents(table), to_jsonable_python(settings, fallback=_plain))
+    table = _with_agents(table)
+    for key, value in to_jsonable_python(settings, fallback=_plain).items():
+        if isinstance(value, dict) and isinstance(table.get(key), dict):
+            value = table[key] | value
+        table = with_values(
+            table, {"agents" if key == "agent" and not isinstance(value, dict) else key: value}
+        )
     table = ({"tuning": {}} if tune else {}) | _with_agents(table, replace=True)
 
     known = (Study.model_fields.keys() - {"procedure", "folders"}) | Procedure.model_fields.keys()

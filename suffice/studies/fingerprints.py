@@ -5,6 +5,7 @@ import hashlib
 import importlib.metadata
 import importlib.util
 import json
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,8 +19,10 @@ import suffice
 from suffice import progress, registry, storage
 from suffice.errors import SufficeError
 
-Stamps = dict[str, list[int]]
-"""The size and the time of change of each file, by its path."""
+Stamps = dict[str, list[Any]]
+"""The hash of each file and then its `stamp`, by its path."""
+_ENTRY_POINT = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
+_HARMLESS = re.compile(r"sys\.path\b|print\(|(\w+\.)*register\w*\(")
 _SETTLED_NANOSECONDS, _LARGE_BYTES = 2 * 10**9, 2**28
 
 
@@ -36,10 +39,14 @@ def code_digest() -> str:
     return digest([sources.hexdigest(), storage.library_versions(), versions])
 
 
-def stamps(files: Iterable[str | Path]) -> Stamps:
-    """A file that has gone has none."""
-    found = {str(file): Path(file).stat() for file in files if Path(file).exists()}
-    return {file: [own.st_size, own.st_mtime_ns] for file, own in found.items()}
+def stamp(file: Path) -> list[int]:
+    own = file.stat()
+    return [own.st_size, own.st_mtime_ns]
+
+
+def hashed(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
 class Content(NamedTuple):
@@ -56,10 +63,13 @@ class Files:
     def content(self, paths: Sequence[Path]) -> Content:
         """Of files, and of all that folders hold. Where they lie makes no difference."""
         files = [(path, file) for path in paths for file in _files_in(path)]
-        before = stamps(file for _, file in files)
-        return Content(
-            digest([(str(file.relative_to(path)), self._hash(file)) for path, file in files]), before
-        )
+        before = [stamp(file) for _, file in files]
+        hashes = [self._hash(file) for _, file in files]
+        names = [str(file.relative_to(path)) for path, file in files]
+        stamps = {
+            str(file): [own, *times] for (_, file), own, times in zip(files, hashes, before, strict=True)
+        }
+        return Content(digest([names, hashes]), stamps)
 
     def _hash(self, file: Path) -> str:
         # No program can put back ctime, as `cp -p` and `rsync` do mtime.
@@ -69,8 +79,7 @@ class Files:
         if not (found := self.seen.get(key) or self.known.get(key)):
             if own.st_size > _LARGE_BYTES:
                 progress.console.print(f"Reading {file}, to know when it changes.")
-            with file.open("rb") as opened:
-                found = hashlib.file_digest(opened, "sha256").hexdigest()
+            found = hashed(file)
         # A file written within the clock's last tick could change again and keep its times.
         self.seen |= {key: found} if settled else {}
         return found
@@ -87,12 +96,14 @@ class _Plugin(NamedTuple):
     names: set[str]
     """That it registers."""
     text: str
+    reaches_all: bool
 
 
 class Plugins:
     """A part depends on the plug-ins that register a name in its description, and on those that they name.
 
-    One that registers nothing could change anything, so every part depends on it.
+    One that registers nothing, or that changes other things as it loads, could affect any part. So all
+    depend on it.
     """
 
     def __init__(self, paths: Sequence[Path], inputs: Sequence[Path], files: Files) -> None:
@@ -102,9 +113,13 @@ class Plugins:
             sources, content = self._with_imports([path], [])
             names = {name for name, home in homes if home in {file.stem for file in sources}}
             text = "".join(file.read_text(encoding="utf-8", errors="replace") for file in sources)
-            self.plugins.append(_Plugin(content, names, text))
+            self.plugins.append(_Plugin(content, names, text, not names or any(map(_has_effects, sources))))
         traced = {name for plugin in self.plugins for name in plugin.names}
         self.untraced = {name for name, _ in homes} - traced
+
+    @property
+    def sources(self) -> list[str]:
+        return [file for own in self.plugins for file in own.content.stamps]
 
     def behind(self, description: str, everything: bool = False, module: str = "") -> list[Content]:
         """`module` is one that the part imports by itself, as a Gymnasium id can."""
@@ -113,7 +128,7 @@ class Plugins:
             own
             for own in self.plugins
             if own not in used
-            and (everything or not own.names or _mentions(description, own.names | self.untraced))
+            and (everything or own.reaches_all or _mentions(description, own.names | self.untraced))
         ]:
             used += more
             description += "".join(own.text for own in more)
@@ -146,14 +161,45 @@ def _stem_of(factory: Any) -> str:
     return Path(getattr(sys.modules.get(factory.__module__), "__file__", None) or "").stem
 
 
-def _imports(file: Path) -> Iterator[str]:
-    """The packages that it imports anywhere, inside functions too."""
+def _parsed(file: Path) -> ast.Module:
+    """A file that is not valid Python imports nothing."""
     with suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Import):
-                yield from (own.name.partition(".")[0] for own in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                yield node.module.partition(".")[0]
+        return ast.parse(file.read_bytes())
+    return ast.parse("")
+
+
+def _imports(file: Path) -> Iterator[str]:
+    """The packages that it names anywhere: in statements, to `import_module`, or as "module:Class"."""
+    for node in ast.walk(_parsed(file)):
+        match node:
+            case ast.Import(names=aliases):
+                names = [own.name for own in aliases]
+            case ast.ImportFrom(module=str(name), level=0):
+                names = [name]
+            case ast.Call(func=function, args=[ast.Constant(str(name)), *_]) if "import" in ast.unparse(
+                function
+            ):
+                names = [name]
+            case ast.Constant(str(name)) if _ENTRY_POINT.fullmatch(name):
+                names = [name]
+            case _:
+                continue
+        yield from filter(str.isidentifier, (re.split(r"[.:]", own)[0] for own in names))
+
+
+def _has_effects(file: Path) -> bool:
+    """Whether loading it calls or sets something outside, as `jax.config.update` and a patch do."""
+    nodes: list[ast.AST] = list(_parsed(file).body)
+    for node in nodes:
+        match node:
+            case ast.FunctionDef() | ast.ClassDef() | ast.If(test=ast.Compare(left=ast.Name("__name__"))):
+                pass
+            case ast.Expr(ast.Call()) | ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
+                if not _HARMLESS.match(ast.unparse(node)):
+                    return True
+            case _:
+                nodes += ast.iter_child_nodes(node)
+    return False
 
 
 def _places(name: str) -> list[Path]:

@@ -13,6 +13,7 @@ from suffice.studies.stages import Cell, Folder, kind_of
 if TYPE_CHECKING:
     from suffice.studies.sections import Sections
 
+_ACTING = ("agents", "imaginings", "loops")
 _AGENTS = ("agents", "tunings", "audits")
 """The kinds of stage whose rows belong to the cell's agent. Its other rows hold for every agent."""
 
@@ -107,12 +108,7 @@ class Outcome(Results):
         if not (missing := [stage for stage in cell.stages if stage not in self.finished]):
             return {}
         kind = kind_of(missing[-1])
-        metric = {
-            "surveys": "maximum",
-            "probes": "probes",
-            "audits": "audit",
-            "assessments": "assessment",
-        }.get(kind, "return")
+        metric = "return" if kind in _ACTING else "maximum" if kind == "surveys" else kind
         status = "failed" if str(cell) in self.failures else "unfinished"
         names: dict[str, Any] = {
             name: getattr(cell, name) for name in ("env", "representation", "agent", "seed")

@@ -9,7 +9,6 @@ from typing import Any
 from suffice.errors import SufficeError
 
 _WORDS = {"true": True, "false": False, "none": None}
-_TEXTS = ("title", "slurm.")
 
 
 def parse_overrides(texts: Iterable[str]) -> dict[str, Any]:
@@ -21,7 +20,9 @@ def parse_overrides(texts: Iterable[str]) -> dict[str, Any]:
             raise SufficeError(f"Cannot read --set '{text}'. Write key=value, such as training.steps=500.")
         if key in values:
             raise SufficeError(f"--set {key} repeats. To sweep it, give it once: {key}=[a, b].")
-        values[key] = _value(value, split=not key.startswith(_TEXTS))
+        values[key] = (
+            value.strip("\"'") if key == "title" else _value(value, split=not key.startswith("slurm."))
+        )
     return values
 
 

@@ -108,7 +108,7 @@ def _joined(given: Any, described: Any, behind: Sequence[Content], made: Any = N
 
 
 def _spelling(world: Any, title: str) -> str:
-    described = registry.describe(world)
-    if (name := described.pop("name")) not in registry.names("env"):
+    if (name := registry.name_of(world)) not in registry.names("env"):
         return title
-    return registry.call(name, {key: repr(value) for key, value in described.items()})
+    changed = world.model_dump(mode="json", exclude_defaults=True) if isinstance(world, Settings) else {}
+    return registry.call(name, {key: repr(value) for key, value in changed.items()})

@@ -20,7 +20,7 @@ from suffice.rl.controlling import END_TO_END
 from suffice.rl.imagining import AGENT, POLICY
 from suffice.spaces import Continuous, Spec
 from suffice.storage import slug
-from suffice.studies.checks import check_comparable, check_loop, check_setting
+from suffice.studies.checks import check_comparable, check_loop, check_setting, check_sweeps, check_tuning
 from suffice.studies.definition import Study
 from suffice.studies.fingerprints import Files, code_digest
 from suffice.studies.parts import Part, Parts, Source
@@ -37,6 +37,8 @@ _DEFAULT_TUNING = (1 / 3, 1, 3)
 class Plan:
     study: Study
     code: str
+    sources: list[str]
+    """Of the plug-ins."""
     cells: list[Cell]
     stages: dict[str, Stage]
     """By name, each after its needs."""
@@ -96,9 +98,8 @@ class _Planner:
             raise SufficeError(
                 f"This study has {size:,} cells, and the limit is {MOST_CELLS:,}. Sweep fewer values."
             )
-        for key in study.tuning.agent or ["learning_rate"] if study.tuning else ():
-            if f"agent.{key}" in lists:
-                raise SufficeError(f"agent.{key} is both swept and tuned. Choose one of the two.")
+        if study.tuning:
+            check_tuning(study.tuning, lists, self.calls["agent"])
         procedures = [(point, Procedure(**with_values(study.procedure, point))) for point in points(lists)]
         agents = {"offline": study.agents, "loop": [AGENT], "exact": [""]}[study.mode]
         stages_of = {"offline": self._offline, "loop": self._loop, "exact": self._exact}[study.mode]
@@ -111,7 +112,15 @@ class _Planner:
                 stages = [stage.name for stage in stages_of(at, name, agent, seed)]
                 folder = _name([title, name, agent, swept_words], seed, [repr(point), *stages])
                 cells.append(Cell(folder, title, name, agent, seed, point, stages))
-        return Plan(study, self.code, cells, self.stages, self._shared(procedures[0][1], lists))
+        check_sweeps(cells, lists)
+        return Plan(
+            study,
+            self.code,
+            self.parts.plugins.sources,
+            cells,
+            self.stages,
+            self._shared(procedures[0][1], lists),
+        )
 
     def _stage(
         self, kind: str, words: list[str], seed: int, needs: dict[str, Stage] | None = None, **parts: Part

@@ -1,13 +1,13 @@
 """What a study's cells share at one point of its sweep, so that a comparison changes one thing."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 
 from suffice.objectives.trainer import Training
 from suffice.rl.backpropagation import Backpropagation
 from suffice.rl.regretting import Loop
-from suffice.settings import Settings
+from suffice.settings import Listed, Settings
 from suffice.studies.exact_cells import Exact
 
 Mode = Literal["offline", "loop", "exact"]
@@ -44,7 +44,7 @@ class Procedure(Settings):
     """Fresh episodes behind each final return."""
     gap: bool = True
     """Whether to refit both posteriors on each state-space model."""
-    audit: bool | tuple[str, ...] = True
+    audit: bool | Annotated[tuple[str, ...], Listed] = True
     """Whether to audit each encoder, or which parts to run."""
     backpropagation: Backpropagation = Backpropagation()
     loop: Loop = Loop()

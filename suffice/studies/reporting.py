@@ -24,7 +24,7 @@ _RECORD, _SUMMARY = "logs/report.json", "summary.txt"
 def report(path: str | os.PathLike[str], *, full: bool = False) -> Outcome:
     """Write a study's tables, page and figures again, from the stages that have finished so far.
 
-    It needs no dataset and no plug-in. A large study draws only its main figures, unless `full`.
+    It needs no dataset and no plug-in. A large study draws only its main figures, until `full` is asked for.
     """
     with clear_when_full():
         return write_report(Path(path), full=full)
@@ -40,15 +40,17 @@ def write_report(folder: Path, *, full: bool = False, if_stale: bool = False) ->
         if if_stale and earlier["state"] == state and earlier["sizes"] == _sizes(folder, earlier["sizes"]):
             outcome.text = (folder / _SUMMARY).read_bytes().decode()
             return outcome
+        # A paper may already include the further figures.
+        full = full or earlier["full"]
         files, links = _documents(outcome, full) | _curves(outcome), _links(outcome)
-        _remember(folder, "", dict.fromkeys([*earlier["sizes"], *files, *links]))
+        _remember(folder, "", full, dict.fromkeys([*earlier["sizes"], *files, *links]))
         storage.write_files(folder, files)
         for name, target in links.items():
             # It may be there already, and some file systems have no links.
             with suppress(OSError):
                 (folder / name).symlink_to(Path("..", "..", target))
         _remove(folder, earlier["sizes"].keys() - files.keys() - links.keys())
-        _remember(folder, state, _sizes(folder, [*files, *links]))
+        _remember(folder, state, full, _sizes(folder, [*files, *links]))
         return outcome
 
 
@@ -136,11 +138,11 @@ def _written(folder: Path) -> dict[str, Any]:
     """The last report's state, and its files. Only these are ever removed."""
     with suppress(OSError, ValueError):
         return dict(json.loads((folder / _RECORD).read_bytes()))
-    return {"state": "", "sizes": {}}
+    return {"state": "", "full": False, "sizes": {}}
 
 
-def _remember(folder: Path, state: str, sizes: dict[str, Any]) -> None:
-    storage.write_text(folder / _RECORD, json.dumps({"state": state, "sizes": sizes}))
+def _remember(folder: Path, state: str, full: bool, sizes: dict[str, Any]) -> None:
+    storage.write_text(folder / _RECORD, json.dumps({"state": state, "full": full, "sizes": sizes}))
 
 
 def _sizes(folder: Path, names: Any) -> dict[str, int]:

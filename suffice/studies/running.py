@@ -69,7 +69,9 @@ def study(
             if files.seen != files.known:
                 storage.write_text(folder.root / _HASHES, json.dumps(files.seen))
             stages = remaining(planned, folder)
-            run = Run(str(folder.root.resolve()), list(map(str, definition.plugins)), planned.code)
+            run = Run(
+                str(folder.root.resolve()), list(map(str, definition.plugins)), planned.sources, planned.code
+            )
             if slurm:
                 executor: Executor = partial(run_on_slurm, run, settings=definition.slurm, workers=workers)
             else:

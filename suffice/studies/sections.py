@@ -9,7 +9,7 @@ from suffice.analysis.comparison import Comparison
 from suffice.analysis.exact.plates import Gallery, Plate
 from suffice.analysis.exhibits import Exhibits
 from suffice.analysis.models import Models
-from suffice.analysis.regrets import Regrets
+from suffice.analysis.regrets import regrets
 from suffice.analysis.summary import Statistic, Summary
 from suffice.data.summary import Coverage
 from suffice.spaces import Label
@@ -39,8 +39,7 @@ class Sections:
         if self.mode == "exact":
             return [Gallery(own.title, list(self.exhibits(own).plates.values())) for own in self.comparisons]
         if self.mode == "loop":
-            envs = dict.fromkeys(own.env for own in self.comparisons)
-            return [Regrets([own for own in self.comparisons if own.env == env]) for env in envs]
+            return regrets(self.comparisons)
         return self.comparisons
 
     @property

@@ -20,7 +20,7 @@ from pydantic import BeforeValidator, Field, PositiveInt
 
 from suffice import progress, storage
 from suffice.errors import SufficeError
-from suffice.settings import Settings
+from suffice.settings import Listed, Settings
 from suffice.studies.attempting import SINGLE_THREAD, Run, attempt, with_log
 from suffice.studies.fingerprints import digest
 from suffice.studies.stages import Folder, Stage
@@ -29,7 +29,7 @@ Word = Annotated[
     str, BeforeValidator(lambda own: str(own) if type(own) is int else own), Field(pattern=r"^[^\r\n]+$")
 ]
 _ENDED_EARLY = "Slurm job {} ended early; its output is in slurm/. If memory ran out, raise slurm.memory."
-_MOST_TIME_LIMITS = 100
+_MOST_TIME_LIMITS, _WARNING_SECONDS = 100, 60
 _LOOKS_AFTER_ENDING, _LONGEST_PAUSE = 3, 30
 """A network disk can show a job's files some time after the job has left the queue."""
 
@@ -50,7 +50,7 @@ class Slurm(Settings):
     """Such as 1, or "a100:1"."""
     jobs: PositiveInt = 1000
     """The most in one array. With more stages than that, a job takes several in turn."""
-    setup: tuple[str, ...] = ()
+    setup: Annotated[tuple[str, ...], Listed] = ()
     """Lines of shell to run first, such as "module load cuda"."""
     options: dict[
         Annotated[str, Field(pattern=r"^[a-z][a-z_-]*$")], Annotated[bool, Field(strict=True)] | Word
@@ -61,13 +61,22 @@ class Slurm(Settings):
 class _Job:
     """submitit queues a job again, at pre-emption or at its time limit, if it has a `checkpoint` method."""
 
+    def __init__(self, minutes: int) -> None:
+        self.minutes = minutes
+
     def __call__(self, run: Run, stages: Sequence[Stage]) -> None:
         for stage in stages:
+            self.started, self.work = time.time(), Folder(Path(run.folder)).work(stage.name)
             attempt(run, stage)
 
     def checkpoint(self, *arguments: Any) -> Any:
         from submitit.helpers import DelayedSubmission
 
+        saves = [own.stat().st_mtime for own in self.work.glob("checkpoints/*/state.npz")]
+        if time.time() - max([self.started, *saves]) > 60 * self.minutes - 3 * _WARNING_SECONDS:
+            raise SufficeError(
+                f"It reached no checkpoint in a job's {self.minutes} minutes. Raise slurm.minutes."
+            )
         return DelayedSubmission(self, *arguments)
 
 
@@ -117,21 +126,31 @@ class _Queue:
         self.jobs: dict[str, str] = {}
         """By the name of the stage."""
 
-    def active(self) -> set[str]:
-        command = ["squeue", "--noheader", "--all", "--array", f"--name={self.name}", "--format=%i"]
+    def active(self) -> dict[str, str]:
+        """Each job's state."""
+        command = ["squeue", "--noheader", "--all", "--array", f"--name={self.name}", "--format=%i %T"]
         listed = subprocess.run(command, capture_output=True, text=True)
         if listed.returncode:
             raise SufficeError(f"Slurm does not answer: {listed.stderr.strip()}")
-        return set(listed.stdout.split())
+        return dict(line.split() for line in listed.stdout.splitlines())
 
     def adopt(self, stages: Sequence[Stage]) -> None:
-        """A queued job stays in use, unless it would start before a need that has to run again."""
-        active, names = self.active(), {stage.name for stage in stages}
-        earlier = json.loads(self.record.read_bytes()) if active and self.record.exists() else {}
-        for stage in stages:
+        """A queued job stays in use, unless it asked for other resources or would start before a need."""
+        active = {job for job, state in self.active().items() if state != "COMPLETING"}
+        if not (active and self.record.exists()):
+            return
+        earlier, names = json.loads(self.record.read_bytes()), {stage.name for stage in stages}
+        jobs = {name: job for name, job in earlier["jobs"].items() if job in active and name in names}
+        for stage in stages if earlier["settings"] == self.settings.model_dump(mode="json") else ():
             in_order = all(need in self.jobs for need in names.intersection(stage.needs.values()))
-            if earlier.get(stage.name) in active and in_order and not self.study.cause(stage.name):
-                self.jobs[stage.name] = earlier[stage.name]
+            if stage.name in jobs and in_order and not self.study.cause(stage.name):
+                self.jobs[stage.name] = jobs[stage.name]
+        if replaced := set(jobs.values()) - set(self.jobs.values()):
+            subprocess.run(["scancel", *replaced])
+        if others := active - set(jobs.values()):
+            progress.console.print(
+                f"{len(others)} jobs of an earlier run are not needed now, and are left to go on."
+            )
 
     def submit(self, stages: Sequence[Stage]) -> None:
         from submitit import SlurmExecutor
@@ -159,6 +178,7 @@ class _Queue:
             array_parallelism=self.workers or count,
             dependency=":".join(["afterany", *arrays]) if arrays else None,
             setup=[*own.setup, *(f"export {name}={value}" for name, value in SINGLE_THREAD.items())],
+            signal_delay_s=_WARNING_SECONDS,
             wckey=None,
             stderr_to_stdout=True,
             # A submission from inside another job would inherit that one's binding.
@@ -170,7 +190,7 @@ class _Queue:
         for stage in stages:
             self.study.failure(stage.name).unlink(missing_ok=True)
         try:
-            jobs = executor.map_array(_Job(), [self.run] * count, shares)
+            jobs = executor.map_array(_Job(own.minutes), [self.run] * count, shares)
         except FailedJobError as error:
             raise SufficeError(
                 f"Slurm refused the jobs: {str(error).strip()}\nCheck the study's [slurm] table. "
@@ -179,4 +199,6 @@ class _Queue:
         self.jobs |= {
             stage.name: job.job_id for job, share in zip(jobs, shares, strict=True) for stage in share
         }
-        storage.write_text(self.record, json.dumps(self.jobs))
+        storage.write_text(
+            self.record, json.dumps({"settings": own.model_dump(mode="json"), "jobs": self.jobs})
+        )

@@ -44,12 +44,19 @@ class Calls:
             for (weight, name, own), more in zip(terms, added, strict=True)
         )
 
-    def require_free(self, key: str, address: str) -> None:
-        for text in self.texts:
-            if any(key in own for *_, own in self._terms(text)):
-                raise SufficeError(
-                    f"{address} varies, but {text} fixes it. Remove {key} from one of the two."
-                )
+    def require_reached(self, key: str, address: str, varies: bool) -> None:
+        """A value in a part's own brackets wins. That must not void a setting, or falsify its label."""
+        terms = [
+            (text, key in own)
+            for text in self.texts
+            for _, name, own in self._terms(text)
+            if key in self._of(name)
+        ]
+        fixed = [text for text, has in terms if has]
+        if fixed and (varies or len(fixed) == len(terms)):
+            raise SufficeError(
+                f"{address} is given, but {fixed[0]} fixes it. Remove {key} from one of the two."
+            )
 
     def _terms(self, text: str) -> list[tuple[float, str, dict[str, Any]]]:
         if is_file(text):
@@ -67,12 +74,12 @@ def swept(table: Mapping[str, Any], calls: Mapping[str, Calls]) -> dict[str, lis
     """The lists of values by address, such as {"training.batch": [32, 64]}."""
     lists = {}
     for address, value, depth in _leaves(table, calls):
-        if _depth_of_value(value) > depth:
+        (part, _, key), varies = address.partition("."), _depth_of_value(value) > depth
+        if part in calls:
+            calls[part].require_reached(key, address, varies)
+        if varies:
             if not value or len(set(map(_spelling, value))) < len(value):
                 raise SufficeError(f"The sweep {address} = {value} needs at least one value, and each once.")
-            part, _, key = address.partition(".")
-            if part in calls:
-                calls[part].require_free(key, address)
             lists[address] = value
     return lists
 

@@ -3,7 +3,7 @@ import pytest
 
 from suffice.analysis.comparison import Comparison
 from suffice.analysis.models import Models
-from suffice.analysis.regrets import Regrets
+from suffice.analysis.regrets import Regrets, regrets
 from suffice.results import Row, measured
 
 
@@ -67,14 +67,19 @@ def test_one_seed_of_regret_settles_nothing():
 
 
 def test_regret_is_averaged_over_the_sweep_and_paired_by_seed():
-    regrets = Regrets(
+    [pooled] = regrets(
         [
             Comparison("w", runs("filter", totals) + runs("smoother", [100, 1100]), {"objective.size": size})
             for size, totals in ((2, [200, 1201]), (4, [400, 1401]))
         ]
     )
-    assert regrets.totals("filter").tolist() == [300, 1301]
-    assert regrets.finding("filter").endswith(
+    assert pooled.totals("filter").tolist() == [300, 1301]
+    assert pooled.finding("filter").endswith(
         "3.00 an episode in the last round; more regret than smoother (200 ± 6)"
     )
-    assert [line[1] for line in regrets.table] == ["objective.size = 2", "objective.size = 4"] * 2
+    assert [line[1] for line in pooled.table] == ["objective.size = 2", "objective.size = 4"] * 2
+
+
+def test_regret_is_never_averaged_over_worlds_or_horizons():
+    points = [Comparison("w", runs("filter", [100]), {"loop.rounds": own}) for own in (2, 4)]
+    assert [own.title for own in regrets(points)] == ["w, loop.rounds = 2", "w, loop.rounds = 4"]

@@ -109,8 +109,24 @@ def test_a_plug_ins_content_and_all_that_it_imports_or_reads_reach_its_own_stage
     assert before.cells[1] == after.cells[1]
 
 
-def test_a_plug_in_that_registers_nothing_reaches_every_stage(file):
-    file.with_name("patch.py").write_text("x = 1")
+def test_a_gymnasium_entry_point_counts_as_an_import(file):
+    file.with_name("worldly.py").write_text(
+        'import gymnasium\nlambda: gymnasium.register("A-v0", entry_point="home:A")'
+    )
+    found = []
+    for text in ("reward = 1", "reward = -55"):
+        file.with_name("home.py").write_text(text)
+        found.append(planned(file, envs="CartPole-v1", representations="state", plugins="worldly.py"))
+    assert not found[0].stages.keys() & found[1].stages
+
+
+def test_an_override_keeps_the_rest_of_its_table(file):
+    assert planned(file, agent="sac", training={"batch": 128}).cells == planned(file).cells
+
+
+@pytest.mark.parametrize("text", ["x = 1", OBJECTIVE + "Ours.__doc__ = ''", OBJECTIVE + "if True: id(1)"])
+def test_a_plug_in_that_could_change_anything_reaches_every_stage(file, text):
+    file.with_name("patch.py").write_text(text.replace("ours", "patched"))
     assert not planned(file).stages.keys() & planned(file, plugins=["mine.py", "patch.py"]).stages
 
 
@@ -152,6 +168,10 @@ def test_a_data_file_counts_by_its_content_even_with_its_size_and_time_put_back(
         ("episodes = 100", "tuning = {}\nagent.learning_rate = [0.1, 0.2]", "both swept and tuned"),
         ("episodes = 100", "agents = ['sac(batch=2)']\nagent.batch = [3, 4]", r"sac\(batch=2\) fixes it"),
         ("episodes = 100", "agents = ['sac']\nagent.name = 'sac'", "names its agents twice"),
+        ("episodes = 100", "agents = 'sac(steps=99)'", r"sac\(steps=99\) fixes it"),
+        ("episodes = 100", "agents = 'sac(batch=2)'\ntuning.agent.batch = [3]", "fixes it"),
+        ("episodes = 100", "backpropagation.steps = [1, 2]", "Nothing in this study uses"),
+        ("episodes = 100", "agent.hidden = 64", "a list, in square brackets"),
         ("agent.steps = 4000", "agent.discount = [0.5, 2]", "'discount'"),
         ("agent.steps = 4000", "agent.discount = [0, 0.0]", "each once"),
         ("agent.steps = 4000", "agent.discount = []", "at least one value"),

@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from lamps import COMMAND, NASTY, write_study
 
 import suffice
 from suffice import SufficeError
-from suffice.studies import pool
+from suffice.studies import pool, slurm
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +87,15 @@ def test_a_finished_study_runs_and_writes_nothing_again(file, finished, copy, mo
     (copy / "results.csv").unlink()
     suffice.study(file, copy)
     assert results(copy) == results(finished.folder)
+
+
+def test_a_deleted_encoder_hides_no_finished_return(finished, copy):
+    shutil.rmtree(next(copy.glob("encoders/*seed0*")))
+    [comparison] = suffice.report(copy).worlds
+    assert comparison.finding("state") == "unfinished on seed 0"
+    assert (
+        comparison.values("state", "return").tolist() == finished.worlds[0].values("state", "return").tolist()
+    )
 
 
 def test_a_killed_study_resumes_to_the_same_results_with_other_workers(file, finished, tmp_path):
@@ -163,8 +173,22 @@ def test_slurm_gives_the_same_results_through_a_logout_pre_emption_and_a_time_li
         )
         assert results(out) == results(finished.folder)
 
+        held = [
+            COMMAND,
+            "study",
+            file,
+            "--out",
+            out,
+            "--slurm",
+            "--set=episodes=7",
+            "--set=slurm.options.hold=true",
+        ]
+        with subprocess.Popen(held, stderr=subprocess.PIPE, text=True) as process:
+            next(line for line in process.stderr if "Slurm has 8 jobs" in line)
+            process.kill()
         with pytest.raises(SufficeError, match=r"Slurm refused.*invalid partition"):
-            suffice.study(file, out, seeds=[0, 1, 2], settings={"slurm.partition": "none such"}, slurm=True)
+            suffice.study(file, out, settings={"episodes": 7, "slurm.partition": "none such"}, slurm=True)
+        wait_for(lambda: not said("squeue", "--noheader"), "the held jobs to be replaced")
         [cause] = suffice.study(
             file, out, seeds=[0], settings={"representations": "crash", "audit": False}, slurm=True
         ).failures.values()
@@ -323,3 +347,13 @@ def test_an_exact_study_reads_its_files_from_beside_itself(tmp_path):
     assert (tmp_path / "out/report.html").read_text().count("data:image/png") == 4
     np.savez(tmp_path / "mine.npz", **suffice.envs.Light().mdp.arrays)
     assert suffice.plan(tmp_path / "exact.toml", tmp_path / "out").statuses == ["to do", "done"]
+
+
+def test_a_slurm_job_that_used_its_time_without_a_checkpoint_is_not_queued_again(tmp_path):
+    job = slurm._Job(60)
+    job.started, job.work = time.time() - 59 * 60, tmp_path
+    with pytest.raises(SufficeError, match=r"Raise slurm\.minutes"):
+        job.checkpoint()
+    (tmp_path / "checkpoints" / "loop-0").mkdir(parents=True)
+    (tmp_path / "checkpoints" / "loop-0" / "state.npz").touch()
+    assert job.checkpoint().function is job
