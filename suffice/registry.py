@@ -31,6 +31,9 @@ _entries: dict[str, dict[str, str | Callable[..., Any]]] = {
         "ring": "suffice.envs.small_worlds:Ring",
         "periodic": "suffice.envs.small_worlds:Periodic",
         "gridworld": "suffice.envs.small_worlds:Gridworld",
+        "load-unload": "suffice.envs.pomdp.classics:LoadUnload",
+        "heaven-hell-maze": "suffice.envs.pomdp.classics:HeavenHellMaze",
+        "tiger": "suffice.envs.pomdp.classics:Tiger",
         "gymnasium": "suffice.envs.outside.gymnasium:Gymnasium",
         "ple": "suffice.envs.outside.ple:ple",
     },
@@ -63,6 +66,7 @@ _entries: dict[str, dict[str, str | Callable[..., Any]]] = {
 }
 KINDS = tuple(_entries)
 BUILT_IN_WORLDS = tuple(name for name in _entries["env"] if name not in ("gymnasium", "ple"))
+POMDPS = tuple(name for name, entry in _entries["env"].items() if ".pomdp." in str(entry))
 REFERENCES = ("truth", "supervised", "random", "raw")
 
 

@@ -13,6 +13,11 @@ from .outside.gymnax import Gymnax as Gymnax
 from .outside.ple import ple as ple
 from .pendulum import Pendulum as Pendulum
 from .pendulum_mass import PendulumMass as PendulumMass
+from .pomdp.classics import HeavenHellMaze as HeavenHellMaze
+from .pomdp.classics import LoadUnload as LoadUnload
+from .pomdp.classics import Tiger as Tiger
+from .pomdp.files import load_pomdp as load_pomdp
+from .pomdp.model import POMDP as POMDP
 from .small_worlds import City as City
 from .small_worlds import Gridworld as Gridworld
 from .small_worlds import Light as Light

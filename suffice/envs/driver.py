@@ -68,14 +68,19 @@ def advance(env: Env, policy: Policy, instances: Instance, key: Array) -> tuple[
     transition = Transition(
         instances.timestep.observation, action, now.reward, now.observation, now.terminated, now.ended
     )
+    return restarted(env, policy, after, reset_keys), transition
+
+
+def restarted(env: Env, policy: Policy, instances: Instance, keys: Array) -> Instance:
+    """Many instances, with a new episode in those whose episode ended."""
 
     def restart(instance: Instance, key: Array) -> Instance:
         return select(instance.timestep.ended, begin(env, policy, key), instance)
 
     # A reset may run an encoder, so it is skipped on the steps where nothing ended.
     return jax.lax.cond(
-        now.ended.any(), lambda: jax.vmap(restart)(after, reset_keys), lambda: after
-    ), transition
+        instances.timestep.ended.any(), lambda: jax.vmap(restart)(instances, keys), lambda: instances
+    )
 
 
 @jax.jit

@@ -11,16 +11,22 @@ from suffice.envs.base import Env
 from suffice.envs.host import AnyEnv, HostEnv
 from suffice.envs.mdp import MDP, load_mdp
 from suffice.envs.outside.gymnax import Gymnax
+from suffice.envs.pomdp.files import is_pomdp_file, load_pomdp, path_and_settings
+from suffice.envs.pomdp.model import POMDP
+from suffice.envs.pomdp.world import GivenPOMDP, PartlyObserved
 from suffice.envs.tabular import Given, Tabular
 from suffice.errors import SufficeError, expect
 from suffice.settings import parse_call
 
-AWorld = AnyEnv | MDP | str | os.PathLike[str] | Callable[[], Any]
-AnMDP = Tabular | MDP | str | os.PathLike[str]
+AWorld = AnyEnv | MDP | POMDP | str | os.PathLike[str] | Callable[[], Any]
+AnMDP = Tabular | PartlyObserved | MDP | POMDP | str | os.PathLike[str]
 _GYMNASIUM_ID = re.compile(r".*-v\d+|.+[/:].+")
 
 
 def as_env(given: Any) -> AnyEnv:
+    if is_pomdp_file(given):
+        path, settings = path_and_settings(given)
+        return GivenPOMDP(**settings | {"given": load_pomdp(path)})
     if is_file(given):
         given = load_mdp(given)
     elif isinstance(given, str) and (call := parse_call(given))[0] not in registry.names("env"):
@@ -30,6 +36,8 @@ def as_env(given: Any) -> AnyEnv:
     world = registry.build("env", given)
     if isinstance(world, MDP):
         return Given(given=world)
+    if isinstance(world, POMDP):
+        return GivenPOMDP(given=world)
     if isinstance(world, _native_types()):
         return _gymnasium(world)
     if hasattr(world, "step_env"):
@@ -48,6 +56,8 @@ def as_compiled(given: AWorld, purpose: str) -> Env:
 
 def as_mdp(given: AnMDP) -> MDP:
     world = as_env(given)
+    if isinstance(world, PartlyObserved):
+        return world.model.observed()
     if not isinstance(world, Tabular):
         raise SufficeError(
             f"Exact analysis needs a finite MDP, and {registry.spelled(world)} is not one. Give city, light, "
@@ -56,13 +66,23 @@ def as_mdp(given: AnMDP) -> MDP:
     return world.mdp
 
 
+def as_partly_observed(given: AWorld, purpose: str) -> PartlyObserved:
+    if not isinstance(world := as_env(given), PartlyObserved):
+        raise SufficeError(
+            f"{purpose} needs a POMDP's tables, and {registry.spelled(world)} has none. "
+            f"Give {', '.join(registry.POMDPS)}, or a .pomdp file."
+        )
+    return world
+
+
 def title_of(given: AWorld, world: AnyEnv) -> str:
     """What results call a world: what the user typed, if that was a name."""
     return given if isinstance(given, str) and not is_file(given) else registry.spelled(world)
 
 
 def is_file(given: object) -> bool:
-    return isinstance(given, os.PathLike) or (isinstance(given, str) and given.lower().endswith(".npz"))
+    is_npz = isinstance(given, str) and given.lower().endswith(".npz")
+    return isinstance(given, os.PathLike) or is_npz or is_pomdp_file(given)
 
 
 def _gymnasium(source: Any, /, **settings: Any) -> HostEnv:

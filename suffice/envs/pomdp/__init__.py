@@ -1,0 +1,1 @@
+"""Finite POMDPs: their tables, their files, and the worlds that they define."""

@@ -1,0 +1,1 @@
+"""Finite-state controllers: their exact values, their gradients, and the search for a good one."""

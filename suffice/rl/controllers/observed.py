@@ -1,0 +1,48 @@
+"""The two values of a POMDP that need no controller: of uniform actions, and of seeing the state."""
+
+import numpy as np
+from scipy import sparse
+
+from suffice.envs.pomdp.model import POMDP
+from suffice.rl.controllers.chains import LONG_RUN, NEARLY_ONE, Explicit, Resolvent, value
+
+_TIE = 1e-11
+
+
+def for_discount(model: POMDP, discount: float) -> POMDP:
+    """Discounted values use the probabilities as written, and so agree with the field's solvers."""
+    return model.normalised if discount > LONG_RUN else model
+
+
+def uniform_value(model: POMDP, discount: float) -> float:
+    return value(_uniform(for_discount(model, discount)), discount)
+
+
+def observed_value(model: POMDP, discount: float) -> float:
+    """The fully observed optimum, which no controller can pass."""
+    best = observed_q(model, discount).argmax(1)[:, None] == np.arange(model.actions)
+    return value(_following(for_discount(model, discount), best), discount)
+
+
+def observed_q(model: POMDP, discount: float) -> np.ndarray:
+    """Q* up to a constant, [states, actions], by policy iteration on the sparse tables."""
+    model, near = for_discount(model, discount), min(discount, NEARLY_ONE)
+    chain, values = _uniform(model), None
+    while True:
+        values = Resolvent(chain, near).values(values)
+        q = model.rewards + near * (model.transitions @ values).reshape(model.rewards.shape)
+        if (q.max(1) - chain.rewards - near * chain.expect(values)).max() <= _TIE * np.abs(q).max():
+            return q
+        chain = _following(model, q.argmax(1)[:, None] == np.arange(model.actions))
+
+
+def _uniform(model: POMDP) -> Explicit:
+    return _following(model, np.full(model.rewards.shape, 1 / model.actions))
+
+
+def _following(model: POMDP, policy: np.ndarray) -> Explicit:
+    """The chain of a policy [states, actions]."""
+    state, action = np.nonzero(policy)
+    shape = model.states, model.states * model.actions
+    choices = sparse.csr_array((1.0 * policy[state, action], (state, state * model.actions + action)), shape)
+    return Explicit(choices @ model.transitions, (policy * model.rewards).sum(1), model.start)

@@ -1,0 +1,160 @@
+"""Gradients from simulation alone: IState-GPOMDP and Exp-GPOMDP.
+
+Both average r z over time, where the trace is z ← β z + ∇ log p of what was drawn. Summed the other way round,
+that weights each ∇ log p by the rewards after it, discounted by β. So one backward pass gives the estimate, and
+neither traces nor Jacobians are kept.
+"""
+
+from abc import abstractmethod
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import count
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from pydantic import Field, PositiveInt
+
+from suffice.encoders.controllers import Controller, Decision
+from suffice.envs import driver, host
+from suffice.envs.base import Env
+from suffice.envs.host import AnyEnv, HostEnv
+from suffice.fitting import Params
+from suffice.rl.controllers.methods import Estimate, Estimator, Method
+from suffice.rl.controllers.task import Task
+
+_ENDLESS, _NEGLECTED = 2**31 - 1, 0.01
+_SEGMENT, _LONGEST_SEGMENT = 128, 512
+
+
+class Steps(NamedTuple):
+    """[steps, lanes, ...]."""
+
+    time: Array
+    observation: Array
+    decision: Decision
+    reward: Array
+    ended: Array
+    real: Array
+    """False where an outside world spent the step on a reset."""
+
+
+class Sampled(Method):
+    needs_tables = False
+    beta: float = Field(default=0.95, ge=0, lt=1)
+    """For the average reward: 1 / (1 - beta) should pass the mixing time. Else the discount takes its place."""
+    lanes: PositiveInt = 32
+    """Trajectories side by side. Each one's baseline is the mean of the others."""
+    segment: PositiveInt | None = None
+    """Steps of each trajectory behind one gradient: by default 128, or a discounted episode up to 512."""
+
+    @abstractmethod
+    def log_chances(self, controller: Controller, steps: Steps) -> Array:
+        """Of what one lane drew at each step."""
+
+    @contextmanager
+    def estimator(self, task: Task, key: Array) -> Iterator[Estimator]:
+        world = task.lasting(_ENDLESS if task.discount == 1 else task.steps_that_count(_NEGLECTED))
+        usual = _SEGMENT if task.discount == 1 else int(np.clip(world.spec.horizon, 2, _LONGEST_SEGMENT))
+        with closing(_segments(world, self.lanes, self.segment or usual, key)) as segments:
+            next(segments)
+
+            def estimate(controller: Controller) -> Estimate:
+                own = jax.device_put(controller.replace(expected=self.expected))
+                value, gradient = jax.device_get(_estimate(self, task.discount, own, segments.send(own)))
+                return Estimate(float(value), gradient)
+
+            yield estimate
+
+
+class IState(Sampled):
+    """Draws the nodes: log p = log ω(h | g, y) + log μ(u | h, y)."""
+
+    name = "istate"
+
+    def log_chances(self, controller: Controller, steps: Steps) -> Array:
+        before, after = steps.decision.before.argmax(-1), steps.decision.memory.argmax(-1)
+        moves = jax.vmap(controller.log_move)(before, steps.observation, after)
+        return moves + jax.vmap(controller.log_choice)(after, steps.observation, steps.decision.choice)
+
+
+class Exp(Sampled):
+    """Takes the expectation over paths of nodes: log p = log Σ_h memory(h) μ(u | h, y)."""
+
+    name = "exp"
+    expected = True
+
+    def log_chances(self, controller: Controller, steps: Steps) -> Array:
+        def step(memory: Array, now: Steps) -> tuple[Array, Array]:
+            memory = jnp.where(now.time == 0, now.decision.before, memory)
+            return (controller.spread(memory, now.observation),) * 2
+
+        _, memories = jax.lax.scan(step, steps.decision.before[0], steps)
+        of_each_node = jax.vmap(jax.vmap(controller.log_choice, (0, None, None)), (None, 0, 0))
+        choices = of_each_node(jnp.arange(controller.nodes), steps.observation, steps.decision.choice)
+        return jax.nn.logsumexp(choices + jnp.log(memories + 1e-30), axis=-1)
+
+
+@partial(jax.jit, static_argnames=("method", "discount"))
+def _estimate(method: Sampled, discount: float, controller: Controller, steps: Steps) -> tuple[Array, Params]:
+    """The discounted criterion weights a step by discount^time, and its credit stops with the episode."""
+    average = discount == 1
+
+    def back(later: Array, now: Steps) -> tuple[Array, Array]:
+        return (now.reward + later * (method.beta if average else discount * ~now.ended),) * 2
+
+    _, credit = jax.lax.scan(back, jnp.zeros(method.lanes), steps, reverse=True)
+    if method.lanes > 1:
+        credit -= (credit.sum(1, keepdims=True) - credit) / (method.lanes - 1)
+    counted = steps.real if average else steps.real & (steps.time == 0)
+    weights = steps.real * jnp.float32(discount) ** steps.time / jnp.maximum(counted.sum(), 1)
+
+    def surrogate(params: Params) -> Array:
+        of_a_lane = partial(method.log_chances, controller.replace(params=params))
+        return (weights * credit * jax.vmap(of_a_lane, 1, 1)(steps)).sum()
+
+    return (weights * steps.reward).sum(), jax.grad(surrogate)(controller.params)
+
+
+def _segments(world: AnyEnv, lanes: int, length: int, key: Array) -> Generator[Steps | None, Controller]:
+    """Send it a controller, for the next `length` steps of every lane."""
+    controller = yield None
+    if isinstance(world, HostEnv):
+        with closing(host.Run(world, lanes, key)) as run:
+            while True:
+                controller = yield host.stacked([_hosted_step(run, controller) for _ in range(length)])
+    first_key, key = jax.random.split(key)
+    instances = _begin(world, controller, jax.random.split(first_key, lanes))
+    for number in count():
+        instances, steps = _segment(world, controller, instances, key, number, length)
+        controller = yield steps
+
+
+def _hosted_step(run: host.Run, controller: Controller) -> Steps:
+    time, observation = run.times.astype(np.int32), run.move.current.observation
+    _, (after, stepped, *_) = run.step(controller)
+    decision = run.carries[type(controller)]
+    return Steps._make([time, observation, decision, after.reward * stepped, after.ended, stepped])
+
+
+@jax.jit
+def _begin(world: Env, controller: Controller, keys: Array) -> driver.Instance:
+    return jax.vmap(partial(driver.begin, world, controller))(keys)
+
+
+@partial(jax.jit, static_argnames="length")
+def _segment(
+    world: Env, controller: Controller, instances: driver.Instance, key: Array, number: int, length: int
+) -> tuple[driver.Instance, Steps]:
+    def step(before: driver.Instance, key: Array) -> tuple[driver.Instance, Steps]:
+        act_keys, reset_keys = jax.random.split(key, (2, len(before.time)))
+        after, _ = jax.vmap(partial(driver.act, world, controller))(before, act_keys)
+        now = after.timestep
+        taken = Steps(before.time, before.timestep.observation, after.carry, now.reward, now.ended, everywhere)
+        return driver.restarted(world, controller, after, reset_keys), taken
+
+    everywhere = jnp.ones(len(instances.time), bool)
+    return jax.lax.scan(step, instances, jax.random.split(jax.random.fold_in(key, number), length))
