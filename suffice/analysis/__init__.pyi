@@ -1,5 +1,6 @@
 from .assessing import Assessment as Assessment
 from .assessing import assess as assess
+from .controllers.inspection import inspect_pomdp as inspect_pomdp
 from .exact.joint import Joint as Joint
 from .exact.partitions import bisimulation as bisimulation
 from .exact.partitions import q_partition as q_partition

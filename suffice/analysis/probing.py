@@ -20,7 +20,9 @@ from suffice.data.episodes import A_DATASET, Episodes
 from suffice.data.features import features_for
 from suffice.data.summary import coverage
 from suffice.encoders.base import Encoder
-from suffice.encoders.foreign import as_encoder
+from suffice.encoders.belief import Belief
+from suffice.encoders.controllers import Memory
+from suffice.encoders.foreign import as_encoder, is_belief
 from suffice.encoders.neural import NeuralEncoder
 from suffice.encoders.offline import AnEncoder
 from suffice.encoders.plain import Raw, Truth
@@ -145,12 +147,12 @@ def probe(
     for given in (critic, policy):
         expect(given, Policy | None, "a policy (from control or load_policy)")
     world, judge_of_values = (
-        world_of(data, env) if parts else None,
+        world_of(data, env) if parts or is_belief(encoder) else None,
         LearnedCritic.of(critic) if critic else None,
     )
     for acting in filter(None, (judge_of_values, policy)):
         acting.check(world.spec if world else data.spec)
-    if isinstance(encoder := as_encoder(encoder, data.spec), Encoder | Smoothed):
+    if isinstance(encoder := as_encoder(encoder, data.spec, world), Encoder | Smoothed):
         subject, related = Subject.of(encoder, data, seed), True
     else:
         subject = Subject(None, _features(encoder, data), data, seed)
@@ -165,7 +167,7 @@ def probe(
     }
     if not (probes.rows or found.rows):
         raise SufficeError(" ".join(["Nothing is left to probe.", *found.notes]))
-    if not isinstance(subject.encoder, NeuralEncoder | ReadOut | Smoothed | Raw | Truth):
+    if not isinstance(subject.encoder, NeuralEncoder | ReadOut | Smoothed | Raw | Truth | Belief | Memory):
         found.rows.append(Row(metric="training_data", value=None, status=UNKNOWN))
         found.notes.append(_UNKNOWN_DATA)
     if subject.encoder is None and not aligned:

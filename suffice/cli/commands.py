@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import suffice
-from suffice.cli import studies
+from suffice.cli import controllers, studies
 from suffice.cli.options import (
     DataPath,
     EnvName,
@@ -45,6 +45,7 @@ app = typer.Typer(
 
 app.command()(studies.study)
 app.command()(studies.report)
+app.command()(controllers.controller)
 
 
 @app.command()
@@ -65,8 +66,13 @@ def collect(
 
 @app.command()
 def inspect(data: DataPath, reads: Reads = None, as_json: Json = False) -> None:
-    """Describe a dataset, and its coverage of each label."""
-    show(suffice.inspect(dataset(data, reads)), as_json)
+    """Describe a dataset and its coverage of each label, or a .pomdp file."""
+    if not controllers.is_pomdp(data):
+        show(suffice.inspect(dataset(data, reads)), as_json)
+    elif reads:
+        raise SufficeError("--read is for datasets, and this is a POMDP. Remove it.")
+    else:
+        show(suffice.analysis.inspect_pomdp(str(data)), as_json)
 
 
 @app.command("import")
@@ -124,7 +130,7 @@ def train(
 def probe(
     data: DataPath,
     encoder: Annotated[
-        str | None, typer.Option(help="An encoder's folder, or a plug-in's name for one.")
+        str | None, typer.Option(help="An encoder's folder, a plug-in's name for one, or belief.")
     ] = None,
     features: Annotated[
         Path | None, typer.Option(help="A .npy with a row for each observation; or a keyed .npz or .csv.")
@@ -189,7 +195,8 @@ def probe(
 def control(
     env: EnvName,
     encoder: Annotated[
-        str | None, typer.Option(help="An encoder's folder or name, or truth; else the agent sees the world.")
+        str | None,
+        typer.Option(help="An encoder's folder or name, truth or belief; else the agent sees the world."),
     ] = None,
     read_out: ReadOut = None,
     agent: Annotated[str, typer.Option(help="An agent: sac, or 'sac(discount=0.99)'.")] = "sac",
@@ -205,11 +212,13 @@ def control(
     as_json: Json = False,
 ) -> None:
     """Train an agent on a frozen encoder, and give its return."""
+    from suffice.encoders.foreign import is_belief
     from suffice.registry import build
 
     if read_out and not encoder:
         raise SufficeError("--read-out needs --encoder DIR, the folder of a filter or a smoother.")
     frozen = encoder_from(encoder, read_out) if encoder else None
+    frozen = suffice.encoders.Belief.of(env) if is_belief(frozen) else frozen
     chosen = build("agent", agent).changed(**settings_from(sets, steps))
     deliver(
         lambda: suffice.control(frozen, env, agent=chosen, seed=seed, episodes=episodes),

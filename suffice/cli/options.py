@@ -17,7 +17,8 @@ def _load_plugins(paths: list[Path] | None) -> list[Path] | None:
 
 
 EnvName = Annotated[
-    str, typer.Argument(metavar="ENV", help="A world: catcher, 'catcher(distractors=5)' or a Gymnasium id.")
+    str,
+    typer.Argument(metavar="ENV", help="A world: 'catcher(distractors=5)', a Gymnasium id or a .pomdp file."),
 ]
 DataPath = Annotated[Path, typer.Argument(metavar="DATA", help="A dataset: ours, Minari, HDF5, .npz or CSV.")]
 Reads = Annotated[
@@ -62,12 +63,12 @@ def dataset(path: Path, reads: list[str] | None, **storing: Any) -> Any:
 
 
 def encoder_from(text: str, read_out: str | None) -> Any:
-    """A stored encoder, or the name of a plain reference or of a registered callable."""
-    from suffice.encoders.foreign import is_named
+    """A stored encoder, or the name of a reference that needs no training or of a registered callable."""
+    from suffice.encoders.foreign import is_belief, is_named
     from suffice.encoders.plain import PLAIN
     from suffice.encoders.stored import load_encoder
 
-    if (text in PLAIN or is_named(text)) and not read_out:
+    if (text in PLAIN or is_named(text) or (is_belief(text) and not Path(text).exists())) and not read_out:
         return text
     return load_encoder(text, read_out)
 

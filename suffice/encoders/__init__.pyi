@@ -1,4 +1,9 @@
 from .base import Encoder as Encoder
+from .belief import Belief as Belief
+from .controllers import Controller as Controller
+from .controllers import Memory as Memory
+from .controllers import Neural as Neural
+from .controllers import Tables as Tables
 from .foreign import Foreign as Foreign
 from .model import Model as Model
 from .networks import MLP as MLP

@@ -21,6 +21,24 @@ class Belief(Encoder):
     tables: dict[str, Any]
     """`start`; `likelihoods`, [actions, observations, states]; and the model's moves, a column each."""
 
+    @classmethod
+    def of(cls, env: AWorld) -> "Belief":
+        """For a built-in POMDP, or a .pomdp file."""
+        world = as_partly_observed(env, "The belief")
+        model = world.model.normalised
+        require_entries(model.states * model.actions * model.observations, f"The belief of {model.name}")
+        state, action = np.divmod(model.moves.row.astype(np.int32), model.actions)
+        likelihoods = model.emissions.astype(np.float32).toarray().reshape(model.states, model.actions, -1)
+        tables = {
+            "start": model.start.astype(np.float32),
+            "likelihoods": np.moveaxis(likelihoods, 0, -1),
+            "state": state,
+            "action": action,
+            "following": model.moves.following.astype(np.int32),
+            "chance": model.moves.chance.astype(np.float32),
+        }
+        return cls(world.spec, tables)
+
     @property
     def features(self) -> Observations:
         return Observations(shape=self.tables["start"].shape)
@@ -42,21 +60,3 @@ class Belief(Encoder):
 
     def check(self, spec: Spec) -> None:
         self.spec.require_same_interface(spec, "belief")
-
-
-def belief(env: AWorld) -> Belief:
-    """The belief of a built-in POMDP, or of a .pomdp file."""
-    world = as_partly_observed(env, "The belief")
-    model = world.model.normalised
-    require_entries(model.states * model.actions * model.observations, f"The belief of {model.name}")
-    state, action = np.divmod(model.moves.row.astype(np.int32), model.actions)
-    likelihoods = model.emissions.astype(np.float32).toarray().reshape(model.states, model.actions, -1)
-    tables = {
-        "start": model.start.astype(np.float32),
-        "likelihoods": np.moveaxis(likelihoods, 0, -1),
-        "state": state,
-        "action": action,
-        "following": model.moves.following.astype(np.int32),
-        "chance": model.moves.chance.astype(np.float32),
-    }
-    return Belief(world.spec, tables)

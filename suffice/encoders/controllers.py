@@ -24,7 +24,7 @@ from suffice.spaces import Discrete, Observations, Spec
 Part = Literal["nodes", "actions"]
 """ω and μ."""
 PARTS: tuple[Part, Part] = ("nodes", "actions")
-_LEAST_SPREAD = 0.02
+_LEAST_SPREAD, _SHARPENING = 0.02, 1e6
 
 
 class Decision(NamedTuple):
@@ -49,6 +49,10 @@ class Controller(struct.PyTreeNode):
     @abstractmethod
     def outputs(self, part: Part, node: Array, observation: Array) -> Array:
         """Masked logits, or for continuous actions the means and then the raw spreads."""
+
+    @abstractmethod
+    def rounded(self) -> "Controller":
+        """The controller that always takes this one's likeliest node, and its likeliest discrete action."""
 
     @property
     def nodes(self) -> int:
@@ -121,7 +125,6 @@ class Tables(Controller):
         return softmax(np.where(self.allowed[part], np.asarray(self.params[part], float), -np.inf), axis=-1)
 
     def rounded(self) -> "Tables":
-        """The deterministic controller that always takes this one's likeliest choice."""
         return self.deterministic(self.spec, *(self.chances(part).argmax(-1) for part in PARTS))
 
 
@@ -138,6 +141,16 @@ class Neural(Controller):
         inputs, own = jnp.append(seen.ravel(), jax.nn.one_hot(node, self.nodes)), self.params[part]
         network: Any = MLP(self.hidden, own["linear"].shape[1]).apply({"params": own["network"]}, inputs)
         return jnp.where(jnp.asarray(self.allowed[part])[node], network + inputs @ own["linear"], -jnp.inf)
+
+    def rounded(self) -> "Neural":
+        params = jax.tree.map(np.array, self.params)
+        for part in PARTS if isinstance(self.spec.actions, Discrete) else PARTS[:1]:
+            for weights in (
+                params[part]["linear"],
+                *params[part]["network"][f"Dense_{len(self.hidden)}"].values(),
+            ):
+                weights *= _SHARPENING
+        return self.replace(params=params)
 
 
 class Memory(Encoder):
@@ -165,6 +178,22 @@ class Memory(Encoder):
         if self.controller.expected:
             return None
         return self.replace(controller=self.controller.replace(expected=True))
+
+
+def stored_controller(controller: Controller) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its part of a manifest, and its weights."""
+    manifest = {"spec": controller.spec.model_dump(), "expected": controller.expected, "hidden": None}
+    weights = {"params": controller.params, "allowed": controller.allowed}
+    if isinstance(controller, Neural):
+        return manifest | {"hidden": controller.hidden}, weights | {"scaling": controller.scaling or {}}
+    return manifest, weights
+
+
+def restored_controller(manifest: dict[str, Any], weights: dict[str, Any]) -> Controller:
+    common, expected = (Spec(**manifest["spec"]), weights["params"], weights["allowed"]), manifest["expected"]
+    if manifest["hidden"] is None:
+        return Tables(*common, expected=expected)
+    return Neural(*common, weights.get("scaling"), tuple(manifest["hidden"]), expected=expected)
 
 
 def _draw(chances: Array, key: Array) -> Array:

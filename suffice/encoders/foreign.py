@@ -12,6 +12,7 @@ from jax import Array
 
 from suffice import progress, registry
 from suffice.encoders.base import Encoder
+from suffice.encoders.belief import BELIEF, Belief
 from suffice.encoders.plain import PLAIN
 from suffice.errors import SufficeError
 from suffice.policy import no_action
@@ -138,8 +139,15 @@ class ForeignEncoder(Encoder):
         return memories, z.reshape(len(z), -1)
 
 
-def as_encoder(given: Any, spec: Spec) -> Any:
-    """Fit a callable, a `Foreign` or a name to a world or a dataset. Anything else passes through."""
+def as_encoder(given: Any, spec: Spec, world: Any = None) -> Any:
+    """Fit a callable, a `Foreign` or a name to a world or a dataset. Anything else passes through.
+
+    Only the belief needs the `world` itself.
+    """
+    if is_belief(given):
+        if world is None:
+            raise SufficeError("The belief needs its POMDP. Name that with --env, or give Belief.of(world).")
+        return Belief.of(world)
     if isinstance(given, str) and given in PLAIN:
         return PLAIN[given](spec)
     if is_named(given):
@@ -148,6 +156,11 @@ def as_encoder(given: Any, spec: Spec) -> Any:
     elif callable(given) and not isinstance(given, type):
         given = Foreign(given)
     return given.on(spec) if isinstance(given, Foreign) else given
+
+
+def is_belief(given: object) -> bool:
+    """A plug-in's encoder of that name comes first."""
+    return isinstance(given, str) and given == BELIEF and not is_named(given)
 
 
 def is_named(given: object) -> bool:

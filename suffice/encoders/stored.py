@@ -6,6 +6,8 @@ from typing import Any
 
 from suffice import registry, storage
 from suffice.encoders.base import Encoder
+from suffice.encoders.belief import BELIEF, Belief
+from suffice.encoders.controllers import Memory, restored_controller, stored_controller
 from suffice.encoders.foreign import ForeignEncoder, as_encoder
 from suffice.encoders.inferred import Inferrer
 from suffice.encoders.model import Model
@@ -34,6 +36,11 @@ def save_encoder(encoder: Encoder | Smoothed, path: str | os.PathLike[str], *, f
     elif isinstance(encoder, ForeignEncoder):
         encoder.require_registered()
         spec, manifest, weights = encoder.spec, {"name": encoder.name, "type": "foreign"}, {}
+    elif isinstance(encoder, Memory):
+        spec, (manifest, weights) = encoder.spec, stored_controller(encoder.controller)
+        manifest |= {"name": encoder.name, "type": "controller"}
+    elif isinstance(encoder, Belief):
+        spec, manifest, weights = encoder.spec, {"name": BELIEF, "type": BELIEF}, encoder.tables
     elif type(encoder) in PLAIN.values():
         spec, manifest, weights = encoder.spec, {"name": encoder.name, "type": encoder.name}, {}
     else:
@@ -64,6 +71,10 @@ def load_encoder(
             registry.factory("encoder", parse_call(manifest["name"])[0])
             return as_encoder(manifest["name"], spec)
         weights = storage.read_arrays(folder / storage.WEIGHTS)
+        if manifest["type"] == "controller":
+            return Memory(spec, restored_controller(manifest, weights))
+        if manifest["type"] == BELIEF:
+            return Belief(spec, weights)
         if manifest["type"] == "neural":
             return _load_neural(spec, manifest, weights, network)
         return _load_state_space(spec, manifest, weights, network).read_out(read_out or manifest["read_out"])

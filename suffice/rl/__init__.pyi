@@ -1,5 +1,9 @@
 from .agent import Agent as Agent
 from .backpropagation import Backpropagation as Backpropagation
+from .controllers.ascent import Ascent as Ascent
+from .controllers.ascent import controller_gradient as controller_gradient
+from .controllers.graphs import PolicyGraph as PolicyGraph
+from .controllers.graphs import load_graph as load_graph
 from .controlling import Control as Control
 from .controlling import control as control
 from .controlling import mean_return as mean_return

@@ -6,6 +6,7 @@ from typing import Any
 
 from suffice import registry, storage
 from suffice.encoders.base import Encoder
+from suffice.encoders.controllers import Controller, restored_controller, stored_controller
 from suffice.encoders.online import EncodedPolicy
 from suffice.encoders.own_module import stored_network
 from suffice.encoders.stored import load_encoder
@@ -17,44 +18,58 @@ from suffice.spaces import Spec
 
 def save_policy(policy: Policy, path: str | os.PathLike[str], record: dict[str, Any], *, force: bool) -> None:
     actor = policy.policy if isinstance(policy, EncodedPolicy) else policy
-    if not isinstance(actor, Actor):
+    if isinstance(actor, Controller):
+        manifest, weights = stored_controller(actor)
+        manifest["type"] = "controller"
+    elif isinstance(actor, Actor):
+        manifest, weights = _stored_actor(actor)
+    else:
         raise SufficeError(f"A {type(actor).__name__} has no stored form. Save its weights yourself.")
     with storage.new_folder(Path(path), "policy", force) as folder:
         if isinstance(policy, EncodedPolicy):
             policy.encoder.save(folder / "encoder")
-        weights = {
-            "params": actor.params,
-            "torso": actor.torso,
-            "scaling": actor.scaling or {},
-            "critics": actor.critics or {},
-        }
         storage.write_arrays(folder / storage.WEIGHTS, weights)
-        manifest = {
-            "spec": actor.spec.model_dump(),
-            "world": policy.spec.model_dump() if isinstance(policy, EncodedPolicy) else None,
-            "network": actor.network and registry.describe(actor.network),
-            "hidden": actor.hidden,
-        }
-        storage.write_manifest(folder, "policy", manifest | record)
+        world = policy.spec.model_dump() if isinstance(policy, EncodedPolicy) else None
+        storage.write_manifest(folder, "policy", manifest | {"world": world} | record)
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:
-    """Open a stored policy. It acts greedily, in the world itself."""
+    """Open a stored policy. It acts in the world itself: an agent's greedily, and a controller as it is."""
     folder = Path(path)
     with storage.reading(folder, "policy") as manifest:
         weights = storage.read_arrays(folder / storage.WEIGHTS)
-        actor = Actor(
-            weights["params"],
-            weights.get("torso", {}),
-            weights.get("scaling"),
-            Spec(**manifest["spec"]),
-            manifest["network"] and stored_network(manifest["network"]),
-            tuple(manifest["hidden"]),
-            greedy=True,
-            critics=weights.get("critics"),
-        )
+        restored = restored_controller if manifest.get("type") == "controller" else _restored_actor
+        actor = restored(manifest, weights)
         if manifest["world"] is None:
             return actor
         encoder = load_encoder(folder / "encoder")
         assert isinstance(encoder, Encoder)
         return EncodedPolicy(encoder, actor, Spec(**manifest["world"]))
+
+
+def _stored_actor(actor: Actor) -> tuple[dict[str, Any], dict[str, Any]]:
+    manifest = {
+        "spec": actor.spec.model_dump(),
+        "network": actor.network and registry.describe(actor.network),
+        "hidden": actor.hidden,
+    }
+    weights = {
+        "params": actor.params,
+        "torso": actor.torso,
+        "scaling": actor.scaling or {},
+        "critics": actor.critics or {},
+    }
+    return manifest, weights
+
+
+def _restored_actor(manifest: dict[str, Any], weights: dict[str, Any]) -> Actor:
+    return Actor(
+        weights["params"],
+        weights.get("torso", {}),
+        weights.get("scaling"),
+        Spec(**manifest["spec"]),
+        manifest["network"] and stored_network(manifest["network"]),
+        tuple(manifest["hidden"]),
+        greedy=True,
+        critics=weights.get("critics"),
+    )

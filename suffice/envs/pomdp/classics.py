@@ -32,10 +32,10 @@ class LoadUnload(PartlyObserved):
 class HeavenHellMaze(PartlyObserved):
     """Thrun's maze, here with `arm` = 2. Heaven (+1) and hell (-1) are cells 4 and 6, in random order.
 
-        4 3 2 5 6     Every cell shows its number, except the last, which shows heaven's side.
-            1         Acting in heaven or hell starts again from cell 0, with the sides drawn afresh.
-            0         The best reward is 1 / (4 arm + 3) a step.
-            7 8 9
+    4 3 2 5 6     Every cell shows its number, except the last, which shows heaven's side.
+        1         Acting in heaven or hell starts again from cell 0, with the sides drawn afresh.
+        0         The best reward is 1 / (4 arm + 3) a step.
+        7 8 9
     """
 
     arm: int = Field(default=2, ge=1, le=100)

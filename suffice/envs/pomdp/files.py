@@ -39,7 +39,10 @@ def load_pomdp(path: str | os.PathLike[str]) -> POMDP:
         pairs = np.arange(len(states) * len(actions))
         emissions = csr_array((np.ones(len(pairs)), (pairs, pairs // len(actions))))
 
-    table, cells = said.tables["R"], [own[:, None] for own in (*np.divmod(row, len(actions))[::-1], following)]
+    table, cells = (
+        said.tables["R"],
+        [own[:, None] for own in (*np.divmod(row, len(actions))[::-1], following)],
+    )
     if "O" in said.tables and table.names(axis=3):
         require_entries(len(row) * table.shape[3], f"{path}, whose rewards depend on the observation,")
         cells.append(np.arange(table.shape[3])[None])
@@ -50,6 +53,7 @@ def load_pomdp(path: str | os.PathLike[str]) -> POMDP:
         said.discount,
         Names(states, actions, tuple(said.lists.get("observations", states))),
         tokens.path.name,
+        from_costs=said.sign < 0,
     )
 
 

@@ -101,7 +101,7 @@ class Statements:
             if not chosen.any():
                 raise tokens.error("the start excludes every state.", line)
             return chosen / chosen.sum()
-        first, chances = tokens.next, []
+        first, chances = tokens.next, list[float]()
         while not chances or (tokens.next and tokens.next not in _HEADS):
             chances.append(self._number("the start's probabilities, 'uniform' or a state"))
         if len(chances) == 1 and is_whole(first) and int(first) < states:
@@ -120,7 +120,7 @@ class Statements:
                 raise tokens.error("O needs 'observations:' in the preamble.", tokens.next_line)
             if tokens.next in _HEADS:
                 raise tokens.error(
-                    f"'{tokens.next}' is out of place. The order is the preamble, one start, then T, O and R.",
+                    f"'{tokens.next}' is out of place. The order is preamble, one start, then T, O and R.",
                     tokens.next_line,
                 )
             raise tokens.unexpected("'T:', 'O:' or 'R:'")

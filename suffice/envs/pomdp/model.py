@@ -47,6 +47,8 @@ class POMDP:
     discount: float
     names: Names
     name: str = "pomdp"
+    from_costs: bool = False
+    """Whether the rewards are a file's costs, negated."""
 
     @classmethod
     def hiding(cls, mdp: MDP, emissions: ArrayLike, names: Names | None = None) -> "POMDP":
@@ -77,7 +79,7 @@ class POMDP:
         return (
             f"{self.name}: {self.states:,} states, {self.actions:,} actions, "
             f"{self.observations:,} observations, discount {self.discount:g}"
-        )
+        ) + "; its costs count as negative rewards" * self.from_costs
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, POMDP) and self._identity == other._identity
@@ -178,12 +180,17 @@ class POMDP:
         chance[restarts] *= start[following[restarts]]
         return replace(self, moves=Moves(row, following, chance, reward), start=start)
 
+    def without_penalties(self) -> "POMDP":
+        return replace(self, moves=self.moves._replace(reward=np.maximum(self.moves.reward, 0)))
+
     def observed(self) -> MDP:
         """The same world with its state in plain sight, as dense tables."""
         require_size(self.states, self.actions)
         own = self.normalised
         transitions = own.transitions.toarray().reshape(own.states, own.actions, own.states)
-        return MDP(transitions, own.rewards, own.discount, start=own.start, name=f"{own.name}, fully observed")
+        return MDP(
+            transitions, own.rewards, own.discount, start=own.start, name=f"{own.name}, fully observed"
+        )
 
 
 def numbered(count: int) -> tuple[str, ...]:
@@ -192,4 +199,6 @@ def numbered(count: int) -> tuple[str, ...]:
 
 def require_entries(count: int, subject: str) -> None:
     if count > MOST_ENTRIES:
-        raise SufficeError(f"{subject} needs a table of {count:,} numbers, and the limit is {MOST_ENTRIES:,}.")
+        raise SufficeError(
+            f"{subject} needs a table of {count:,} numbers, and the limit is {MOST_ENTRIES:,}."
+        )

@@ -20,18 +20,21 @@ from suffice.spaces import Discrete, Label, Observations, Spec
 class PartlyObserved(World):
     """The label is the hidden state. The observation is one-hot, and all zeros before the first action.
 
-    An episode terminates in one of the model's `ends`, unless it is `continuing`.
+    An episode terminates in an absorbing state where no action pays or costs, unless it is `continuing`.
     """
 
     horizon: PositiveInt = 100
     continuing: bool = False
+    penalties: bool = True
+    """Without them, a negative reward becomes 0."""
 
     @abstractmethod
     def tables(self) -> POMDP: ...
 
     @cached_property
     def model(self) -> POMDP:
-        return self.tables().continuing() if self.continuing else self.tables()
+        model = self.tables().continuing() if self.continuing else self.tables()
+        return model if self.penalties else model.without_penalties()
 
     @property
     def spec(self) -> Spec:
@@ -58,7 +61,7 @@ class PartlyObserved(World):
         seen = jnp.asarray(emissions.indices)[emitted]
         reward = jnp.asarray(moves.reward)[move, seen % moves.reward.shape[1]]
         timestep = self.timestep(jax.nn.one_hot(seen, model.observations), reward, [state])
-        return state, timestep._replace(terminated=jnp.asarray(model.ends)[state])
+        return state, timestep._replace(terminated=jnp.asarray(model.ends & ~model.rewards.any(1))[state])
 
 
 class GivenPOMDP(PartlyObserved):

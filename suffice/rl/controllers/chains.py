@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.linalg import LinearOperator, SuperLU, gmres, splu
+from scipy.sparse.linalg import LinearOperator, gmres, splu
 
 MOST_DENSE = 500
 """States of a chain that is solved as a dense matrix."""
 LONG_RUN = 0.999
 """Above this discount a chain's rows must sum to 1 exactly, since rounding in them would add up."""
-NEARLY_ONE = 1 - 1e-7
+HIGHEST_DISCOUNT, NEARLY_ONE = 0.999999, 1 - 1e-7
 _ROUNDS, _RESIDUAL, _KRYLOV, _CYCLES = 30, 1e-12, 80, 10
 
 
@@ -85,10 +85,12 @@ class Resolvent:
         transposed: bool = False,
     ) -> np.ndarray:
         if self.size <= MOST_DENSE:
-            return linalg.lu_solve(self._dense, target, int(transposed), check_finite=False)
+            return linalg.lu_solve(self._dense, target, 1 if transposed else 0, check_finite=False)
         if "_sparse" not in vars(self):
             operator = LinearOperator((self.size, self.size), product, dtype=float)
-            solution, failed = gmres(operator, target, guess, rtol=_RESIDUAL, restart=_KRYLOV, maxiter=_CYCLES)
+            solution, failed = gmres(
+                operator, target, guess, rtol=_RESIDUAL, restart=_KRYLOV, maxiter=_CYCLES
+            )
             if not failed:
                 return solution
         return self._sparse.solve(target, "T" if transposed else "N")
@@ -102,7 +104,7 @@ class Resolvent:
         return linalg.lu_factor(matrix, overwrite_a=True, check_finite=False)
 
     @cached_property
-    def _sparse(self) -> SuperLU:
+    def _sparse(self) -> Any:
         first = sparse.csc_array(np.full((self.size, 1), self._ones)) @ sparse.eye_array(1, self.size)
         return splu((sparse.eye_array(self.size) - self.discount * self.chain.matrix() + first).tocsc())
 

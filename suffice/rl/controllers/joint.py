@@ -20,7 +20,9 @@ class Situations:
         firsts, arrivals = np.flatnonzero(model.start), model.arrivals
         looks, look_of = _distinct_rows(model.emissions, np.unique(arrivals))
         dummy = looks.shape[0]
-        codes = np.append(look_of[arrivals] * model.states + model.moves.following, dummy * model.states + firsts)
+        codes = np.append(
+            look_of[arrivals] * model.states + model.moves.following, dummy * model.states + firsts
+        )
         codes, entered = np.unique(codes, return_inverse=True)
         look, state = np.divmod(codes, model.states)
 
@@ -30,7 +32,9 @@ class Situations:
         padding = blocks * self.width - sizes
         self.slot = np.arange(self.count) + (np.cumsum(padding) - padding)[look]
         self.slots, self.blocks = int(blocks.sum()) * self.width, int(blocks.sum())
-        self.seen = sparse.block_diag([looks, [[1.0]]], format="csr")[np.repeat(np.arange(len(sizes)), blocks)]
+        self.seen = sparse.block_diag([looks, [[1.0]]], format="csr")[
+            np.repeat(np.arange(len(sizes)), blocks)
+        ]
         """[blocks, observations + 1]."""
         self.start = np.bincount(entered[len(arrivals) :], model.start[firsts], self.count)
 
@@ -41,7 +45,10 @@ class Situations:
         """[slot * actions + action, situations]."""
         self.rewards = placed @ model.rewards
         self.predecessors, self.shown = self.successors.T.tocsr(), self.seen.T.tocsr()
-        self.edges = self.successors.tocoo()
+        edges = self.successors.tocoo()
+        slot, action = np.divmod(edges.row.astype(int), model.actions)
+        self.edges = np.searchsorted(self.slot, slot), slot // self.width, action, edges.col, edges.data
+        """Situation, block, action, next situation and chance."""
 
 
 class Joint:
@@ -66,15 +73,16 @@ class Joint:
         return self._choosing(self._ahead(values))
 
     def advance(self, chances: np.ndarray) -> np.ndarray:
-        return (self.world.predecessors @ (self._blocked(chances) @ self._mixed).reshape(-1, self.nodes)).ravel()
+        return (
+            self.world.predecessors @ (self._blocked(chances) @ self._mixed).reshape(-1, self.nodes)
+        ).ravel()
 
     def matrix(self) -> sparse.coo_array:
-        world, nodes, (row, following) = self.world, self.nodes, self.world.edges.coords
-        slot, action = np.divmod(row, world.rewards.shape[1])
-        mixed = self._mixed.reshape(world.blocks, nodes, -1, nodes)[slot // world.width, :, action]
-        edge, node, successor = np.nonzero(mixed)
-        rows, columns = np.searchsorted(world.slot, slot)[edge] * nodes + node, following[edge] * nodes + successor
-        chances = world.edges.data[edge] * mixed[edge, node, successor]
+        nodes, (situation, block, action, following, chance) = self.nodes, self.world.edges
+        mixed = self._mixed.reshape(self.world.blocks, nodes, -1, nodes)[block, :, action]
+        edge, node, successor = np.argwhere(mixed).T
+        rows, columns = situation[edge] * nodes + node, following[edge] * nodes + successor
+        chances = chance[edge] * mixed[edge, node, successor]
         return sparse.coo_array((chances, (rows, columns)), (len(self.start),) * 2)
 
     def gradient(self, shares: np.ndarray, values: np.ndarray) -> Params:

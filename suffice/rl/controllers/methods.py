@@ -31,5 +31,8 @@ class Method(Settings):
     expected: ClassVar[bool] = False
     """Whether its controllers keep a distribution over nodes."""
 
+    def check(self, task: Task) -> None:
+        """Raise `SufficeError` if this method cannot do the task."""
+
     @abstractmethod
     def estimator(self, task: Task, key: Array) -> AbstractContextManager[Estimator]: ...

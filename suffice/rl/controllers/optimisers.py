@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -13,7 +13,7 @@ from suffice.fitting import Params
 from suffice.rl.controllers.methods import Estimate
 from suffice.settings import parse_call
 
-AnOptimiser = str | optax.GradientTransformation
+AnOptimiser: TypeAlias = str | optax.GradientTransformation
 
 
 @cache
@@ -22,7 +22,9 @@ def as_optimiser(given: AnOptimiser) -> optax.GradientTransformationExtraArgs:
     if not isinstance(given, str):
         return optax.with_extra_args_support(given)
     name, settings = parse_call(given)
-    known = [own for own in optax.__all__ if getattr(getattr(optax, own), "__module__", "").endswith(".alias")]
+    known = [
+        own for own in optax.__all__ if getattr(getattr(optax, own), "__module__", "").endswith(".alias")
+    ]
     if name not in known:
         raise unknown("Optax optimiser", name, known)
     try:
@@ -39,10 +41,13 @@ class Climber:
         with jax.enable_x64():
             self.state = _first_state(optimiser, params)
 
-    def step(self, here: Estimate, elsewhere: Callable[[Params], Estimate]) -> Params:
-        """`elsewhere` serves an optimiser that searches along a line, which then runs uncompiled."""
+    def step(self, here: Estimate, elsewhere: Callable[[Params], Estimate], pace: float = 1) -> None:
+        """Go `pace` of the way that the optimiser proposes.
+
+        `elsewhere` serves an optimiser that searches along a line, which then runs uncompiled.
+        """
         gradient = jax.tree.map(lambda own, like: own.astype(like.dtype), here.gradient, self.params)
-        arguments = self.optimiser, self.params, self.state, float(here.value), gradient
+        arguments = self.optimiser, self.params, self.state, float(here.value), gradient, float(pace)
         with jax.enable_x64():
             if not self.searches:
                 try:
@@ -53,7 +58,6 @@ class Climber:
                 with jax.disable_jit():
                     params, self.state = _step(*arguments, _loss(elsewhere))
         self.params = jax.tree.map(np.asarray, params)
-        return self.params
 
 
 class _Searches(Exception):
@@ -77,11 +81,17 @@ def _loss(estimate: Callable[[Params], Estimate]) -> Any:
 
 
 def _step(
-    optimiser: Any, params: Params, state: Any, value: float, gradient: Params, loss: Any = _refuse
+    optimiser: Any,
+    params: Params,
+    state: Any,
+    value: float,
+    gradient: Params,
+    pace: float,
+    loss: Any = _refuse,
 ) -> tuple[Params, Any]:
     downhill = jax.tree.map(lambda own: -own, gradient)
     updates, state = optimiser.update(downhill, state, params, value=-value, grad=downhill, value_fn=loss)
-    return optax.apply_updates(params, updates), state
+    return optax.apply_updates(params, jax.tree.map(lambda own: pace * own, updates)), state
 
 
 _compiled_step = jax.jit(_step, static_argnums=0)

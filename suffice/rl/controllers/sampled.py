@@ -1,15 +1,14 @@
 """Gradients from simulation alone: IState-GPOMDP and Exp-GPOMDP.
 
-Both average r z over time, where the trace is z ← β z + ∇ log p of what was drawn. Summed the other way round,
-that weights each ∇ log p by the rewards after it, discounted by β. So one backward pass gives the estimate, and
-neither traces nor Jacobians are kept.
+Both average r z over time, where the trace is z ← β z + ∇ log p of what was drawn. Summed the other way
+round, that weights each ∇ log p by the rewards after it, discounted by β. So one backward pass gives the
+estimate, and neither traces nor Jacobians are kept.
 """
 
 from abc import abstractmethod
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import count
 from typing import NamedTuple
 
 import jax
@@ -21,12 +20,13 @@ from pydantic import Field, PositiveInt
 from suffice.encoders.controllers import Controller, Decision
 from suffice.envs import driver, host
 from suffice.envs.base import Env
-from suffice.envs.host import AnyEnv, HostEnv
+from suffice.envs.host import HostEnv
+from suffice.errors import SufficeError
 from suffice.fitting import Params
 from suffice.rl.controllers.methods import Estimate, Estimator, Method
 from suffice.rl.controllers.task import Task
 
-_ENDLESS, _NEGLECTED = 2**31 - 1, 0.01
+_ENDLESS, _NEGLECTED, _HIGHEST_DISCOUNT = 2**31 - 1, 0.01, 0.9999
 _SEGMENT, _LONGEST_SEGMENT = 128, 512
 
 
@@ -45,7 +45,7 @@ class Steps(NamedTuple):
 class Sampled(Method):
     needs_tables = False
     beta: float = Field(default=0.95, ge=0, lt=1)
-    """For the average reward: 1 / (1 - beta) should pass the mixing time. Else the discount takes its place."""
+    """For the average reward: 1 / (1 - beta) should pass the mixing time. A discount takes its place."""
     lanes: PositiveInt = 32
     """Trajectories side by side. Each one's baseline is the mean of the others."""
     segment: PositiveInt | None = None
@@ -55,18 +55,42 @@ class Sampled(Method):
     def log_chances(self, controller: Controller, steps: Steps) -> Array:
         """Of what one lane drew at each step."""
 
+    def check(self, task: Task) -> None:
+        if task.has_model and _HIGHEST_DISCOUNT < task.discount < 1:
+            raise SufficeError(
+                f"The discount {task.discount} is too near 1 to simulate; the limit is {_HIGHEST_DISCOUNT}. "
+                "Use the average criterion, or the exact gradient."
+            )
+
+    @contextmanager
+    def simulator(self, task: Task, key: Array) -> Iterator[Callable[[Controller], Steps]]:
+        """Each call gives the next segment of every lane."""
+        world = task.lasting(_ENDLESS if task.discount == 1 else task.steps_that_count(_NEGLECTED))
+        usual = _SEGMENT if task.discount == 1 else min(world.spec.horizon, _LONGEST_SEGMENT)
+        length = self.segment or usual
+        if isinstance(world, HostEnv):
+            with closing(host.Run(world, self.lanes, key)) as run:
+                yield lambda controller: host.stacked([_hosted_step(run, controller) for _ in range(length)])
+            return
+        instances = None
+
+        def simulate(controller: Controller) -> Steps:
+            nonlocal instances, key
+            if instances is None:
+                instances, key = _begin(world, controller, key, self.lanes)
+            instances, key, steps = _segment(world, controller, instances, key, length)
+            return steps
+
+        yield simulate
+
     @contextmanager
     def estimator(self, task: Task, key: Array) -> Iterator[Estimator]:
-        world = task.lasting(_ENDLESS if task.discount == 1 else task.steps_that_count(_NEGLECTED))
-        usual = _SEGMENT if task.discount == 1 else int(np.clip(world.spec.horizon, 2, _LONGEST_SEGMENT))
-        with closing(_segments(world, self.lanes, self.segment or usual, key)) as segments:
-            next(segments)
+        def estimate(controller: Controller) -> Estimate:
+            own = jax.device_put(controller.replace(expected=self.expected))
+            value, gradient = jax.device_get(_estimate(self, task.discount, own, simulate(own)))
+            return Estimate(float(value), gradient)
 
-            def estimate(controller: Controller) -> Estimate:
-                own = jax.device_put(controller.replace(expected=self.expected))
-                value, gradient = jax.device_get(_estimate(self, task.discount, own, segments.send(own)))
-                return Estimate(float(value), gradient)
-
+        with self.simulator(task, key) as simulate:
             yield estimate
 
 
@@ -119,20 +143,6 @@ def _estimate(method: Sampled, discount: float, controller: Controller, steps: S
     return (weights * steps.reward).sum(), jax.grad(surrogate)(controller.params)
 
 
-def _segments(world: AnyEnv, lanes: int, length: int, key: Array) -> Generator[Steps | None, Controller]:
-    """Send it a controller, for the next `length` steps of every lane."""
-    controller = yield None
-    if isinstance(world, HostEnv):
-        with closing(host.Run(world, lanes, key)) as run:
-            while True:
-                controller = yield host.stacked([_hosted_step(run, controller) for _ in range(length)])
-    first_key, key = jax.random.split(key)
-    instances = _begin(world, controller, jax.random.split(first_key, lanes))
-    for number in count():
-        instances, steps = _segment(world, controller, instances, key, number, length)
-        controller = yield steps
-
-
 def _hosted_step(run: host.Run, controller: Controller) -> Steps:
     time, observation = run.times.astype(np.int32), run.move.current.observation
     _, (after, stepped, *_) = run.step(controller)
@@ -140,21 +150,23 @@ def _hosted_step(run: host.Run, controller: Controller) -> Steps:
     return Steps._make([time, observation, decision, after.reward * stepped, after.ended, stepped])
 
 
-@jax.jit
-def _begin(world: Env, controller: Controller, keys: Array) -> driver.Instance:
-    return jax.vmap(partial(driver.begin, world, controller))(keys)
+@partial(jax.jit, static_argnames="lanes")
+def _begin(world: Env, controller: Controller, key: Array, lanes: int) -> tuple[driver.Instance, Array]:
+    keys = jax.random.split(key, lanes + 1)
+    return jax.vmap(partial(driver.begin, world, controller))(keys[1:]), keys[0]
 
 
 @partial(jax.jit, static_argnames="length")
 def _segment(
-    world: Env, controller: Controller, instances: driver.Instance, key: Array, number: int, length: int
-) -> tuple[driver.Instance, Steps]:
+    world: Env, controller: Controller, instances: driver.Instance, key: Array, length: int
+) -> tuple[driver.Instance, Array, Steps]:
     def step(before: driver.Instance, key: Array) -> tuple[driver.Instance, Steps]:
         act_keys, reset_keys = jax.random.split(key, (2, len(before.time)))
         after, _ = jax.vmap(partial(driver.act, world, controller))(before, act_keys)
-        now = after.timestep
-        taken = Steps(before.time, before.timestep.observation, after.carry, now.reward, now.ended, everywhere)
+        now, real = after.timestep, jnp.ones(len(before.time), bool)
+        taken = Steps(before.time, before.timestep.observation, after.carry, now.reward, now.ended, real)
         return driver.restarted(world, controller, after, reset_keys), taken
 
-    everywhere = jnp.ones(len(instances.time), bool)
-    return jax.lax.scan(step, instances, jax.random.split(jax.random.fold_in(key, number), length))
+    keys = jax.random.split(key, length + 1)
+    instances, steps = jax.lax.scan(step, instances, keys[1:])
+    return instances, keys[0], steps

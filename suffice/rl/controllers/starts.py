@@ -1,6 +1,7 @@
 """Where ascent begins. From uniform tables it cannot: their gradient by ω is zero."""
 
 import math
+from itertools import pairwise
 from typing import Any, Literal
 
 import jax
@@ -35,7 +36,7 @@ def network(
 ) -> Neural:
     """Each node's own row of the linear maps starts as a table's would. The networks start at zero output."""
     allowed: dict[Part, Any] = {
-        "nodes": _graph(nodes, 1, successors if start == "sparse" else nodes, random)[:, 0],
+        "nodes": _graph(nodes, 2, successors if start == "sparse" else nodes, random)[:, 0],
         "actions": np.ones((nodes, spec.actions.parameters), bool),
     }
     inputs, params = spec.observations.size + nodes, {}
@@ -46,7 +47,7 @@ def network(
                 "kernel": random.normal(size=(width, following)) * (index < len(hidden)) / math.sqrt(width),
                 "bias": np.zeros(following),
             }
-            for index, (width, following) in enumerate(zip(widths, widths[1:], strict=False))
+            for index, (width, following) in enumerate(pairwise(widths))
         }
         linear = np.zeros((inputs, own.shape[1]))
         if start == "dense" and nodes > 1:
@@ -65,14 +66,15 @@ def _graph(nodes: int, observations: int, successors: int, random: np.random.Gen
         return np.ones((nodes, observations, nodes), bool)
     allowed, possible = np.zeros((nodes, observations, nodes), bool), math.comb(nodes, successors)
     for node in range(nodes):
-        drawn: set[frozenset[int]] = set()
-        # The last row is the dummy observation's, which occurs only once, so it cannot connect anything.
-        rows = [*random.permutation(observations - 1), observations - 1]
-        for row in rows:
+        # The last row is that of the dummy observation, which comes only once, and so connects nothing.
+        first, *rest = *random.permutation(observations - 1), observations - 1
+        linked = (
+            node + 1 + np.append(0, 1 + random.choice(nodes - 1, successors - 1, replace=False))
+        ) % nodes
+        allowed[node, first, linked], drawn = True, {frozenset(linked.tolist())}
+        for row in rest:
             drawn = set() if len(drawn) == possible else drawn
-            while (chosen := frozenset(random.choice(nodes, successors, replace=False).tolist())) in drawn or (
-                row == rows[0] and (node + 1) % nodes not in chosen
-            ):
+            while (chosen := frozenset(random.choice(nodes, successors, replace=False).tolist())) in drawn:
                 pass
             drawn.add(chosen)
             allowed[node, row, list(chosen)] = True

@@ -5,14 +5,15 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from suffice import seeds
-from suffice.encoders.base import Encoder
+from suffice.encoders.belief import Belief
 from suffice.encoders.controllers import Tables
 from suffice.encoders.online import EncodedEnv
 from suffice.envs import host
@@ -23,14 +24,14 @@ from suffice.envs.lookup import AWorld, as_env, title_of
 from suffice.envs.pomdp.model import POMDP
 from suffice.envs.pomdp.world import PartlyObserved
 from suffice.errors import SufficeError, unknown
-from suffice.policy import Policy
+from suffice.policy import Policy, TimeStep
 from suffice.rl.controllers import chains
 from suffice.rl.controllers.joint import Joint, Situations
 from suffice.rl.controllers.observed import for_discount
 
 Criterion = Literal["average", "discounted"]
 _USUAL_DISCOUNT, _NEGLECTED = 0.99, 1e-4
-_SETTLING, _WINDOW, _LONGEST = 500, 2000, 20_000
+_SETTLING, _WINDOW = 500, 2000
 _STEPS, _HOSTED_EPISODES, _HOSTED_LANES = 2**20, 100, 16
 
 
@@ -41,14 +42,25 @@ class Value(NamedTuple):
     exact: bool = True
 
 
+class _BeliefWorld(EncodedEnv):
+    """It pays the reward that the belief expects. That has the same mean, and far less noise."""
+
+    rewards: Any
+
+    def step(self, state: tuple[Any, Any], action: Array, key: Array) -> tuple[tuple[Any, Any], TimeStep]:
+        following, timestep = super().step(state, action, key)
+        reward = state[1] @ jnp.asarray(self.rewards)[:, action]
+        return following, timestep._replace(reward=reward, terminated=jnp.array(False))
+
+
 @dataclass(frozen=True)
 class Task:
     world: AnyEnv
     title: str
     discount: float
     """1 for the average reward."""
-    encoder: Encoder | None = None
-    """What the controller sees the world through."""
+    belief: Belief | None = None
+    """What the controller sees in place of the observation."""
 
     @classmethod
     def of(cls, env: AWorld, criterion: Criterion | None = None, discount: float | None = None) -> "Task":
@@ -57,7 +69,7 @@ class Task:
         title, model = title_of(env, world), world.model if isinstance(world, PartlyObserved) else None
         if criterion not in (None, "average", "discounted"):
             raise unknown("criterion", str(criterion), ["average", "discounted"])
-        episodic = model is None or model.ends.any()
+        episodic = model is None or bool(model.ends.any())
         if criterion == "average" or not (criterion or episodic or discount is not None):
             if discount is not None:
                 raise SufficeError("The average reward has no discount. Remove it, or change the criterion.")
@@ -68,10 +80,12 @@ class Task:
                 )
             return cls(world, title, 1)
         discount = (model.discount if model else _USUAL_DISCOUNT) if discount is None else discount
-        if not 0 <= discount <= 1 - 1e-6:
+        if not 0 <= discount <= chains.HIGHEST_DISCOUNT:
             raise SufficeError(
-                f"A discounted return needs a discount from 0 to 0.999999, and that of {title} is {discount}. "
-                "Give one with --set discount=0.95, or use --criterion average" + " --continuing" * episodic + "."
+                f"A discounted return needs a discount from 0 to {chains.HIGHEST_DISCOUNT}, and here it is "
+                f"{discount}. Give one with --set discount=0.95, or use --criterion average"
+                + " --continuing" * episodic
+                + "."
             )
         return cls(world, title, discount)
 
@@ -80,8 +94,13 @@ class Task:
         return "average" if self.discount == 1 else "discounted"
 
     @property
+    def has_model(self) -> bool:
+        return isinstance(self.world, PartlyObserved)
+
+    @property
     def has_tables(self) -> bool:
-        return isinstance(self.world, PartlyObserved) and self.encoder is None
+        """Whether the controller sees a POMDP's own observations."""
+        return self.has_model and self.belief is None
 
     @property
     def model(self) -> POMDP:
@@ -101,7 +120,7 @@ class Task:
         if not isinstance(self.world, PartlyObserved):
             return self.world
         world = self.world.changed(horizon=horizon)
-        return EncodedEnv(world, self.encoder) if self.encoder else world
+        return _BeliefWorld(world, self.belief, self.model.rewards) if self.belief else world
 
     def value(self, policy: Policy, seed: int = 0, purpose: str = "evaluation") -> Value:
         """Exact for tables that draw their nodes. Any other policy is simulated."""
@@ -111,15 +130,15 @@ class Task:
 
     def simulated(self, policy: Policy, seed: int = 0, purpose: str = "evaluation") -> Value:
         horizon = _SETTLING + _WINDOW if self.discount == 1 else self.steps_that_count(_NEGLECTED)
-        if horizon > _LONGEST and isinstance(self.world, PartlyObserved):
-            raise SufficeError(f"A discount of {self.discount} is too near 1 to simulate. Use the average.")
         rewards = _rewards(self.lasting(horizon), policy, seeds.key(seed, purpose))
-        if self.discount == 1:
-            kept = [own[_SETTLING * isinstance(self.world, PartlyObserved) :] for own in rewards]
-            totals, weights = np.array([(own.sum(), len(own)) for own in kept]).T
-        else:
+        weights = np.ones(len(rewards))
+        if self.discount < 1:
             totals = np.array([own @ self.discount ** np.arange(len(own)) for own in rewards])
-            weights = np.ones(len(totals))
+        elif self.has_model:
+            # With sharp ends, a window would favour some phases of a policy that cycles.
+            totals = np.average(np.array(rewards)[:, _SETTLING:], 1, np.hanning(_WINDOW))
+        else:
+            totals, weights = np.array([(own.sum(), len(own)) for own in rewards]).T
         mean = totals.sum() / weights.sum()
         error = (totals - mean * weights).std(ddof=1) / weights.mean() / len(totals) ** 0.5
         return Value(float(mean), float(error), exact=False)
