@@ -7,7 +7,7 @@ from . import objectives as objectives
 from . import rl as rl
 from . import spaces as spaces
 from .analysis.assessing import assess as assess
-from .analysis.controllers.finding import controller as controller
+from .analysis.controllers.searching import controller as controller
 from .analysis.exact.search import counterexample as counterexample
 from .analysis.exact.sufficiency import sufficiency as sufficiency
 from .analysis.exact.survey import exact as exact

@@ -62,7 +62,7 @@ def controller(
         "sweep": None if sweep is None else _counts(sweep),
         "tolerance": tolerance,
         "graph": graph,
-        "baselines": {"none": []}.get(baselines, baselines.replace(",", " ").split()) if baselines else None,
+        "baselines": baselines,
         "seed": seed,
     }
     suffice.rl.Ascent(**(settings := settings_from(sets, steps)))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from suffice.analysis.controllers.finding import learned
+from suffice.analysis.controllers.searching import learned
 from suffice.analysis.controllers.values import Values, labelled, rows_of
 from suffice.envs.lookup import AWorld
 from suffice.errors import SufficeError, unknown

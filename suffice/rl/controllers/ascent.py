@@ -12,6 +12,7 @@ from pydantic import Field, InstanceOf, PlainSerializer, PositiveInt
 from suffice import progress, seeds
 from suffice.data.collection import collect
 from suffice.encoders.controllers import Controller
+from suffice.envs.host import HostEnv
 from suffice.envs.lookup import AWorld
 from suffice.envs.pomdp.model import require_entries
 from suffice.errors import DivergedError, SufficeError, expect, unknown
@@ -41,6 +42,7 @@ _PLANS = {
     "modelled": Plan(16, 1000, "adamw(learning_rate=0.3, b2=0.9, eps=1e-14, weight_decay=0.03)"),
     "sampled": Plan(8, 500, "adamw(learning_rate=0.2, b2=0.99, eps=1e-14, weight_decay=0.01)"),
     "network": Plan(4, 500, "adam(learning_rate=0.01)"),
+    "hosted": Plan(2, 150, "adam(learning_rate=0.01)"),
 }
 _FEW_RESTARTS = 4
 
@@ -95,7 +97,7 @@ class Search:
         if chosen.needs_tables and not tables:
             cause = "networks (hidden) replace them" if task.has_tables else f"{task.title} has none"
             raise SufficeError(f"The {chosen.name} gradient needs tables, and {cause}. Use istate or exp.")
-        chosen.check(task)
+        chosen.check(task, ascent.nodes)
         search = cls(task, ascent, chosen)
         as_optimiser(search.plan.optimiser)
         return search
@@ -108,14 +110,14 @@ class Search:
     def plan(self) -> Plan:
         """The user's choices, and the usual ones for the rest."""
         kind = "modelled" if self.method.needs_tables else "sampled" if self.on_tables else "network"
-        usual = _PLANS[kind]
+        usual = _PLANS["hosted" if isinstance(self.task.world, HostEnv) else kind]
         if self.method.needs_tables and _is_large(self.task, self.ascent.nodes):
             usual = usual._replace(restarts=_FEW_RESTARTS)
         return Plan._make(getattr(self.ascent, name) or own for name, own in usual._asdict().items())
 
     def beginnings(self, seed: int) -> Iterator[tuple[str, Controller]]:
         """Mixed starts alternate between dense and sparse, since neither kind wins everywhere."""
-        ascent, spec, scaling = self.ascent, self.task.lasting(1).spec, None
+        ascent, spec, scaling = self.ascent, self.task.lasting(self.task.world.spec.horizon).spec, None
         if not self.task.has_model:
             seen = collect(self.task.world, _SCALING_STEPS, seed=seed).observations
             scaling = scaling_for(spec.observations, seen, np.arange(len(seen)))
@@ -130,22 +132,21 @@ class Search:
 
     def runs(self, seed: int, beginnings: Iterable[tuple[str, Controller]] | None = None) -> list[Run]:
         """The best comes first. If its value is simulated, that is on fresh episodes, after it was chosen."""
-        runs: list[Run] = []
+        runs, plan = list[Run](), self.plan
         subject = "the belief" if self.task.belief else f"nodes={self.ascent.nodes}"
-        with progress.track(f"{self.method.name} on {subject}, restart", self.plan.restarts) as report:
+        with progress.track(f"{self.method.name} on {subject}", plan.restarts * plan.steps) as report:
             for restart, (start, controller) in enumerate(beginnings or self.beginnings(seed)):
-                controller, curve = self._climb(controller, seed, restart)
-                runs.append(Run(start, *self._finished(controller, seed), curve))
-                report(restart + 1, f"best {max(run.value.mean for run in runs):.4g}")
+                controller, curve = self._climb(controller, seed, restart, report)
+                runs.append(Run(start, *self._finished(controller, seed), np.array(curve)))
         best, *others = sorted(runs, key=lambda run: -run.value.mean)
-        return [
-            best if best.value.exact else best._replace(value=self.task.value(best.controller, seed)),
-            *others,
-        ]
+        return [best._replace(value=self.task.value(best.controller, seed)), *others]
 
-    def _climb(self, controller: Controller, seed: int, restart: int) -> tuple[Controller, np.ndarray]:
+    def _climb(
+        self, controller: Controller, seed: int, restart: int, report: progress.Report
+    ) -> tuple[Controller, list[float]]:
         _, steps, optimiser = self.plan
         climber, curve = Climber(as_optimiser(optimiser), controller.params), list[float]()
+        done = restart * steps
         with self.method.estimator(self.task, seeds.key(seed, f"gradients {restart}")) as estimate:
             while (left := steps - len(curve)) > 0:
                 if self.method.needs_tables and left > _COOLING and _has_stalled(curve):
@@ -157,7 +158,8 @@ class Search:
                 curve.append(here.value)
                 if not all(np.isfinite(own).all() for own in jax.tree.leaves(climber.params)):
                     raise DivergedError("the controller", len(curve), seed)
-        return controller.replace(params=climber.params), np.array(curve)
+                report(done + len(curve), f"restart {restart + 1}: {here.value:.4g}")
+        return controller.replace(params=climber.params), curve
 
     def _finished(self, controller: Controller, seed: int) -> tuple[Controller, Value]:
         value = self.task.value(controller, seed, "selection")

@@ -97,6 +97,8 @@ class PolicyGraph:
 
     def _chain(self, model: POMDP, start: int) -> tuple[chains.Explicit, np.ndarray]:
         """Over (node, state); and for each of those, an observation that can come and has no edge."""
+        if self.successors.shape[1] != model.observations or self.actions.max() >= model.actions:
+            raise SufficeError(f"This graph was made for other actions or observations than {model.name}'s.")
         nodes, outcomes = len(self.actions), model.emissions[model.arrivals].tocoo()
         move, seen = outcomes.coords
         state, action = np.divmod(model.moves.row[move], model.actions)

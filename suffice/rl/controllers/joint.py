@@ -47,7 +47,8 @@ class Situations:
         self.predecessors, self.shown = self.successors.T.tocsr(), self.seen.T.tocsr()
         edges = self.successors.tocoo()
         slot, action = np.divmod(edges.row.astype(int), model.actions)
-        self.edges = np.searchsorted(self.slot, slot), slot // self.width, action, edges.col, edges.data
+        situation = np.cumsum(np.bincount(self.slot))[slot] - 1
+        self.edges = situation, slot // self.width, action, edges.col, edges.data
         """Situation, block, action, next situation and chance."""
 
 
@@ -73,14 +74,13 @@ class Joint:
         return self._choosing(self._ahead(values))
 
     def advance(self, chances: np.ndarray) -> np.ndarray:
-        return (
-            self.world.predecessors @ (self._blocked(chances) @ self._mixed).reshape(-1, self.nodes)
-        ).ravel()
+        taken = (self._blocked(chances) @ self._mixed).reshape(-1, self.nodes)
+        return (self.world.predecessors @ taken).ravel()
 
     def matrix(self) -> sparse.coo_array:
         nodes, (situation, block, action, following, chance) = self.nodes, self.world.edges
         mixed = self._mixed.reshape(self.world.blocks, nodes, -1, nodes)[block, :, action]
-        edge, node, successor = np.argwhere(mixed).T
+        edge, node, successor = np.nonzero(mixed)
         rows, columns = situation[edge] * nodes + node, following[edge] * nodes + successor
         chances = chance[edge] * mixed[edge, node, successor]
         return sparse.coo_array((chances, (rows, columns)), (len(self.start),) * 2)

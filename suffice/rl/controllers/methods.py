@@ -31,7 +31,7 @@ class Method(Settings):
     expected: ClassVar[bool] = False
     """Whether its controllers keep a distribution over nodes."""
 
-    def check(self, task: Task) -> None:
+    def check(self, task: Task, nodes: int) -> None:
         """Raise `SufficeError` if this method cannot do the task."""
 
     @abstractmethod

@@ -22,9 +22,7 @@ def as_optimiser(given: AnOptimiser) -> optax.GradientTransformationExtraArgs:
     if not isinstance(given, str):
         return optax.with_extra_args_support(given)
     name, settings = parse_call(given)
-    known = [
-        own for own in optax.__all__ if getattr(getattr(optax, own), "__module__", "").endswith(".alias")
-    ]
+    known = [own for own, made in vars(optax).items() if getattr(made, "__module__", "").endswith(".alias")]
     if name not in known:
         raise unknown("Optax optimiser", name, known)
     try:

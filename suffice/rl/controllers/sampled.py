@@ -20,14 +20,14 @@ from pydantic import Field, PositiveInt
 from suffice.encoders.controllers import Controller, Decision
 from suffice.envs import driver, host
 from suffice.envs.base import Env
-from suffice.envs.host import HostEnv
+from suffice.envs.host import AnyEnv, HostEnv
 from suffice.errors import SufficeError
 from suffice.fitting import Params
 from suffice.rl.controllers.methods import Estimate, Estimator, Method
 from suffice.rl.controllers.task import Task
 
 _ENDLESS, _NEGLECTED, _HIGHEST_DISCOUNT = 2**31 - 1, 0.01, 0.9999
-_SEGMENT, _LONGEST_SEGMENT = 128, 512
+_SEGMENT, _LONGEST_SEGMENT, _MOST_NUMBERS = 128, 512, 2**28
 
 
 class Steps(NamedTuple):
@@ -55,19 +55,24 @@ class Sampled(Method):
     def log_chances(self, controller: Controller, steps: Steps) -> Array:
         """Of what one lane drew at each step."""
 
-    def check(self, task: Task) -> None:
+    def check(self, task: Task, nodes: int) -> None:
         if task.has_model and _HIGHEST_DISCOUNT < task.discount < 1:
             raise SufficeError(
                 f"The discount {task.discount} is too near 1 to simulate; the limit is {_HIGHEST_DISCOUNT}. "
                 "Use the average criterion, or the exact gradient."
             )
+        each = _world_of(task).spec.observations.size + nodes ** (1 + self.expected)
+        size = self.lanes * self._length(task) * each
+        if size > _MOST_NUMBERS:
+            raise SufficeError(
+                f"One {self.name} gradient would hold {size:,} numbers, and the limit is {_MOST_NUMBERS:,}. "
+                f"Use fewer nodes, lanes or steps, as in '{self.name}(lanes=8, segment=64)'."
+            )
 
     @contextmanager
     def simulator(self, task: Task, key: Array) -> Iterator[Callable[[Controller], Steps]]:
         """Each call gives the next segment of every lane."""
-        world = task.lasting(_ENDLESS if task.discount == 1 else task.steps_that_count(_NEGLECTED))
-        usual = _SEGMENT if task.discount == 1 else min(world.spec.horizon, _LONGEST_SEGMENT)
-        length = self.segment or usual
+        world, length = _world_of(task), self._length(task)
         if isinstance(world, HostEnv):
             with closing(host.Run(world, self.lanes, key)) as run:
                 yield lambda controller: host.stacked([_hosted_step(run, controller) for _ in range(length)])
@@ -87,11 +92,16 @@ class Sampled(Method):
     def estimator(self, task: Task, key: Array) -> Iterator[Estimator]:
         def estimate(controller: Controller) -> Estimate:
             own = jax.device_put(controller.replace(expected=self.expected))
-            value, gradient = jax.device_get(_estimate(self, task.discount, own, simulate(own)))
+            value, gradient = jax.device_get(_estimate(self, task.discount, horizon, own, simulate(own)))
             return Estimate(float(value), gradient)
 
+        horizon = _world_of(task).spec.horizon
         with self.simulator(task, key) as simulate:
             yield estimate
+
+    def _length(self, task: Task) -> int:
+        usual = _SEGMENT if task.discount == 1 else min(_world_of(task).spec.horizon, _LONGEST_SEGMENT)
+        return self.segment or usual
 
 
 class IState(Sampled):
@@ -122,8 +132,14 @@ class Exp(Sampled):
         return jax.nn.logsumexp(choices + jnp.log(memories + 1e-30), axis=-1)
 
 
-@partial(jax.jit, static_argnames=("method", "discount"))
-def _estimate(method: Sampled, discount: float, controller: Controller, steps: Steps) -> tuple[Array, Params]:
+def _world_of(task: Task) -> AnyEnv:
+    return task.lasting(_ENDLESS if task.discount == 1 else task.steps_that_count(_NEGLECTED))
+
+
+@partial(jax.jit, static_argnames=("method", "discount", "horizon"))
+def _estimate(
+    method: Sampled, discount: float, horizon: int, controller: Controller, steps: Steps
+) -> tuple[Array, Params]:
     """The discounted criterion weights a step by discount^time, and its credit stops with the episode."""
     average = discount == 1
 
@@ -133,8 +149,8 @@ def _estimate(method: Sampled, discount: float, controller: Controller, steps: S
     _, credit = jax.lax.scan(back, jnp.zeros(method.lanes), steps, reverse=True)
     if method.lanes > 1:
         credit -= (credit.sum(1, keepdims=True) - credit) / (method.lanes - 1)
-    counted = steps.real if average else steps.real & (steps.time == 0)
-    weights = steps.real * jnp.float32(discount) ** steps.time / jnp.maximum(counted.sum(), 1)
+    episodes = jnp.maximum((steps.real & (steps.time == 0)).sum(), steps.time.size / horizon)
+    weights = steps.real * jnp.float32(discount) ** steps.time / (steps.real.sum() if average else episodes)
 
     def surrogate(params: Params) -> Array:
         of_a_lane = partial(method.log_chances, controller.replace(params=params))
