@@ -10,7 +10,13 @@ from suffice.errors import SufficeError, unknown
 
 _WORDS = {"true": True, "false": False, "none": None}
 _NUMBER = r"-?\d*\.?\d+(?:[eE][-+]?\d+)?"
-Listed = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+
+
+def listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+Listed = BeforeValidator(listed)
 """Annotation for a list, where one item stands for a list of one."""
 
 

@@ -15,8 +15,9 @@ from matplotlib.ticker import EngFormatter
 from suffice.analysis.comparison import Comparison
 from suffice.analysis.exhibits import Exhibits
 from suffice.analysis.statistics import interval
+from suffice.analysis.summary import DECIMALS
 from suffice.analysis.verdicts import Verdict
-from suffice.results import number
+from suffice.results import Row, number
 from suffice.spaces import Label
 
 INK, FAINT = "#1f2933", "#9aa5b1"
@@ -74,8 +75,7 @@ def overview(comparison: Comparison) -> Figure:
         kept, returns = figure.subplots(1, 2, sharey=True, width_ratios=[max(len(comparison.labels), 2), 2.4])
     else:
         kept = returns = figure.subplots()
-    kept.set_yticks(range(len(names)), names, fontsize=12)
-    kept.set_ylim(len(names) - 0.5, -0.5)
+    _name_rows(kept, names)
     if comparison.labels:
         _heat_map(kept, comparison)
     if comparison.has_returns:
@@ -83,29 +83,52 @@ def overview(comparison: Comparison) -> Figure:
     return figure
 
 
-def _returns(returns: Axes, comparison: Comparison) -> None:
+def by_seed(comparison: Comparison, metric: str) -> Figure:
+    names = comparison.representations
+    figure = Figure(figsize=(WIDTH, 0.8 + 0.36 * len(names)), layout="constrained")
+    _name_rows(axes := figure.subplots(), names)
+    _draw_seeds(axes, comparison, metric)
+    _span(axes, comparison.finals(metric))
+    axes.set_xlabel(metric.replace("_", " "))
+    return figure
+
+
+def _name_rows(axes: Axes, names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), names, fontsize=12)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+
+
+def _draw_seeds(axes: Axes, comparison: Comparison, metric: str) -> None:
     for row, name in enumerate(comparison.representations):
-        values, shade = comparison.values(name, "return"), colour(comparison, name)
+        values, shade = comparison.values(name, metric), colour(comparison, name)
         mean, low, high = interval(values)
-        returns.plot(
+        axes.plot(
             [low, high], [row, row], color=shade, alpha=0.25, linewidth=9, solid_capstyle="butt", scalex=False
         )
-        returns.plot(values, [row] * len(values), "o", color=shade, markersize=7, markeredgecolor="white")
-        place = returns.get_yaxis_transform()
-        returns.text(1.03, row, number(mean), transform=place, va="center", fontsize=12, fontweight="bold")
+        axes.plot(values, [row] * len(values), "o", color=shade, markersize=7, markeredgecolor="white")
+        place, text = axes.get_yaxis_transform(), number(mean, DECIMALS[metric])
+        axes.text(1.03, row, text, transform=place, va="center", fontsize=12, fontweight="bold")
+    axes.spines["left"].set_visible(False)
+    axes.tick_params(axis="y", length=0)
+
+
+def _span(axes: Axes, rows: Sequence[Row]) -> None:
+    """The seeds set the limits, not the intervals."""
+    every = [row.value for row in rows if row.value is not None]
+    if (spread := max(every) - min(every)) > 0:
+        axes.set_xlim(min(every) - spread / 10, max(every) + spread / 10)
+
+
+def _returns(returns: Axes, comparison: Comparison) -> None:
+    _draw_seeds(returns, comparison, "return")
     lines = {"uniform actions": comparison.pooled("uniform_return"), **comparison.yardsticks}
     for (name, value), style in zip(lines.items(), cycle(_LINES)):
         returns.axvline(value, color=_LINE, linestyle=style, linewidth=1, label=name, zorder=0)
     if comparison.yardsticks:
         returns.legend(loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4.5, ncols=3, fontsize=9)
-    shown = comparison.finals("return", "uniform_return", "yardstick_return")
-    every = [row.value for row in shown if row.value is not None]
-    if (spread := max(every) - min(every)) > 0:
-        returns.set_xlim(min(every) - spread / 10, max(every) + spread / 10)
+    _span(returns, comparison.finals("return", "uniform_return", "yardstick_return"))
     returns.set_title("What an agent achieves", fontweight="bold", loc="left")
     returns.set_xlabel("return" if comparison.yardsticks else "return (dotted: uniform actions)")
-    returns.spines["left"].set_visible(False)
-    returns.tick_params(axis="y", length=0)
 
 
 def _heat_map(axes: Axes, comparison: Comparison) -> None:

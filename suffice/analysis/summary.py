@@ -15,7 +15,18 @@ from suffice.results import number, text_table
 
 _MOST_PAIRED = 20
 """With more representations than this, each is set against the first alone."""
-_HEADLINES = ("return", "cumulative_regret", "log_likelihood")
+DECIMALS = {
+    "return": 2,
+    "cumulative_regret": 0,
+    "log_likelihood": 2,
+    "average_reward": 4,
+    "discounted_return": 3,
+}
+"""The metrics that are compared, beside the probes' scores."""
+
+
+def spelled(values: np.ndarray, metric: str) -> str:
+    return with_interval(values, DECIMALS.get(metric, 2))
 
 
 class Statistic(NamedTuple):
@@ -41,7 +52,7 @@ class Summary:
         """The metric and the target of each figure that is compared, and its title."""
         c = self.comparison
         return {
-            **{(own, ""): own.replace("_", " ") for own in _HEADLINES if c.has_figures(own)},
+            **{(own, ""): own.replace("_", " ") for own in DECIMALS if c.has_figures(own)},
             **{(f"probe_{score}", label): c.label_title(label) for label, score in c.labels.items()},
         }
 
@@ -78,9 +89,8 @@ class Summary:
 
     def differences(self, pairs: Sequence[tuple[str, str]]) -> Table:
         def cell(first: str, second: str, figure: tuple[str, str]) -> str:
-            return with_interval(
-                self.comparison.values(first, *figure) - self.comparison.values(second, *figure)
-            )
+            values = self.comparison.values
+            return spelled(values(first, *figure) - values(second, *figure), figure[0])
 
         figures = self.figures
         return Table(

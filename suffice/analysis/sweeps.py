@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from suffice.analysis.comparison import Comparison, titled
-from suffice.analysis.statistics import with_interval
-from suffice.analysis.summary import Summary
+from suffice.analysis.summary import Summary, spelled
 from suffice.analysis.tables import Table
 
 
@@ -44,7 +43,7 @@ class Sweep:
     @property
     def table(self) -> Table:
         rows = [
-            (name, str(setting), *(with_interval(own.values(name, *figure)) for figure in self.figures))
+            (name, str(setting), *(spelled(own.values(name, *figure), figure[0]) for figure in self.figures))
             for name in self.first.representations
             for setting, own in zip(self.settings, self.comparisons, strict=True)
         ]

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from suffice.encoders.foreign import is_named
+from suffice.encoders.belief import Belief
+from suffice.encoders.foreign import is_belief
 from suffice.encoders.networks import network_for
-from suffice.encoders.plain import PLAIN
 from suffice.encoders.true_model import TRUE_MODEL, true_model
 from suffice.envs.lookup import as_compiled
 from suffice.errors import SufficeError
@@ -31,8 +31,7 @@ def check_loop(procedure: Procedure, recipes: Mapping[str, Recipe], world: Any) 
 
 
 def check_comparable(training: Training, recipes: Mapping[str, Recipe]) -> None:
-    learned = [own for own in recipes.values() if own.objective not in PLAIN and not is_named(own.objective)]
-    if len({bool(own.read_out) for own in learned}) > 1 and not training.memory:
+    if len({bool(own.read_out) for own in recipes.values() if own.learns}) > 1 and not training.memory:
         raise SufficeError(
             "State-space models are recurrent, and the other encoders here would not be, so they "
             "would not compare. Set memory = 32 under [training]."
@@ -52,6 +51,8 @@ def check_setting(
         raise SufficeError(f"{wanting[0]} needs a world, and the dataset {title} has none. Give it an env.")
     if any(own.objective == TRUE_MODEL for own in recipes.values()):
         true_model(world)
+    if any(map(is_belief, recipes)):
+        Belief.of(world)
     if data:
         network_for(data.observations, network)
         if {"truth", "supervised"} & recipes.keys():

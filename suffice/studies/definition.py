@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,12 +12,13 @@ from pydantic_core import to_jsonable_python
 from suffice import registry
 from suffice.envs.lookup import is_file
 from suffice.errors import SufficeError, unknown
-from suffice.settings import Listed, Settings
+from suffice.settings import Listed, Settings, listed
 from suffice.studies.presets import preset_files
 from suffice.studies.procedure import USED, Mode, Procedure
 from suffice.studies.slurm import Slurm
 from suffice.studies.sweeping import with_values
 
+_LISTS = ("envs", "datasets", "representations", "agents", "seeds", "plugins", "inputs")
 _OFFLINE = ("datasets", "agents", "tuning")
 
 
@@ -62,18 +63,21 @@ class Study(Settings):
 
     procedure: dict[str, Any]
     """The fields of `Procedure`, where a list may be a sweep."""
-    folders: dict[str, Path]
-    """That the paths under each key start from."""
+    folder: Path
+    """That the file's paths start from."""
+    typed: frozenset[str]
+    """The texts that came from outside the file. A path among them starts from the current folder."""
 
     @property
     def mode(self) -> Mode:
         return next((mode for mode in USED if mode in self.procedure), "offline")
 
-    def path(self, key: str, given: str | Path) -> Path:
-        return self.folders[key] / os.path.expanduser(given)  # noqa: PTH111 (pathlib's raises)
+    def path(self, given: str | Path) -> Path:
+        start = Path.cwd() if Path(given) in map(Path, self.typed) else self.folder
+        return start / os.path.expanduser(given)  # noqa: PTH111 (pathlib's raises for an unknown user)
 
-    def located(self, env: str, key: str = "envs") -> str:
-        return str(self.path(key, env)) if is_file(env) else env
+    def located(self, env: str) -> str:
+        return str(self.path(env)) if is_file(env) else env
 
     def model_post_init(self, _: object) -> None:
         if not (self.envs or self.datasets):
@@ -113,26 +117,46 @@ def read_study(
         table: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise SufficeError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    changes = to_jsonable_python(settings, fallback=_plain)
     table = _with_agents(table)
-    for key, value in to_jsonable_python(settings, fallback=_plain).items():
-        if isinstance(value, dict) and isinstance(table.get(key), dict):
-            value = table[key] | value
-        table = with_values(
-            table, {"agents" if key == "agent" and not isinstance(value, dict) else key: value}
-        )
+    for key, value in changes.items():
+        table = _overridden(table, key, value)
     table = ({"tuning": {}} if tune else {}) | _with_agents(table, replace=True)
 
-    known = (Study.model_fields.keys() - {"procedure", "folders"}) | Procedure.model_fields.keys()
+    known = (Study.model_fields.keys() - {"procedure", "folder", "typed"}) | Procedure.model_fields.keys()
     for key in table.keys() - known:
         raise unknown("study setting", key, known)
     procedure = {key: table.pop(key) for key in list(table) if key in Procedure.model_fields}
-    folders = {key: Path.cwd() if key in settings else path.resolve().parent for key in known}
-    study = Study(**{"title": path.stem} | table, procedure=procedure, folders=folders)
-    files = [*(study.path("plugins", own) for own in study.plugins), *map(Path, plugins)]
+    where = {"folder": path.resolve().parent, "typed": frozenset(_texts_in(changes))}
+    study = Study(**{"title": path.stem} | table | where, procedure=procedure)
+    files = [*(study.path(own) for own in study.plugins), *map(Path, plugins)]
     study = study.model_copy(update={"plugins": tuple(dict.fromkeys(own.resolve() for own in files))})
     for file in study.plugins:
         registry.load_plugin(file)
     return study
+
+
+def _overridden(table: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    """A table keeps the settings that are not given. `envs+` adds to `envs`."""
+    if key.endswith("+"):
+        key = key.removesuffix("+").strip()
+        if key not in _LISTS:
+            raise SufficeError(f"+= adds to one of {', '.join(_LISTS)}. Give {key} whole, with =.")
+        field = Study.model_fields[key]
+        value = [*listed(table.get(key, () if field.is_required() else field.default)), *listed(value)]
+    elif key == "agent" and not isinstance(value, dict):
+        key = "agents"
+    elif isinstance(value, dict) and isinstance(table.get(key), dict):
+        value = table[key] | value
+    return with_values(table, {key: value})
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for own in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(own)
 
 
 def _with_agents(table: dict[str, Any], replace: bool = False) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from suffice.analysis.audit.auditing import world_of
 from suffice.data import stored
 from suffice.data.reading import Reading
 from suffice.data.sources import locate, minari
-from suffice.encoders.foreign import is_named
 from suffice.envs.host import HostEnv
 from suffice.envs.lookup import as_env, is_file
+from suffice.envs.pomdp.files import is_pomdp_file, path_and_settings
 from suffice.errors import SufficeError
 from suffice.objectives.base import Objective
 from suffice.objectives.representations import resolve
@@ -45,7 +45,7 @@ class Source(NamedTuple):
 class Parts:
     def __init__(self, study: Study, files: Files) -> None:
         self.study, self.files = study, files
-        self.plugins = Plugins(study.plugins, [study.path("inputs", own) for own in study.inputs], files)
+        self.plugins = Plugins(study.plugins, [study.path(own) for own in study.inputs], files)
         # A large sweep asks for each many times.
         for name in ("world", "objective", "agent", "plain"):
             setattr(self, name, cache(getattr(self, name)))
@@ -57,7 +57,8 @@ class Parts:
         return self._part(given, given, None)
 
     def world(self, text: str) -> Part:
-        before = self.files.content([Path(text)]).stamps if is_file(text) and Path(text).exists() else {}
+        file = Path(path_and_settings(text)[0] if is_pomdp_file(text) else text)
+        before = self.files.content([file]).stamps if is_file(text) and file.exists() else {}
         world = (self.study.mode == "exact" and search_in(text)) or as_env(text)
         described = registry.describe(world)
         if not isinstance(world, HostEnv):
@@ -69,7 +70,7 @@ class Parts:
         return _joined(text, [text, described], behind, world)
 
     def objective(self, text: str) -> Part:
-        if self.study.mode == "exact" or is_named(text):
+        if self.study.mode == "exact":
             return self._part(text, text, text)
         made = resolve(text, also=OWN_NAMES)
         return self._part(text, registry.describe(made) if isinstance(made, Objective) else text, made, text)
@@ -84,11 +85,11 @@ class Parts:
 
     def source(self, dataset: Dataset) -> Source:
         Reading(**dataset.read)
-        path = self.study.path("datasets", dataset.path)
+        path = self.study.path(dataset.path)
         path = (not path.exists() and minari.locate(minari.root() / dataset.path)) or locate(path)
         given = {"path": str(path), "read": dataset.read}
         part = _joined(given, dataset.read, [self.files.content([path]), *self.plugins.behind("")])
-        env = dataset.env and self.study.located(dataset.env, "datasets")
+        env = dataset.env and self.study.located(dataset.env)
         if not (path / storage.MANIFEST).exists():
             return Source(part, env, None)
         data = stored.load(path)

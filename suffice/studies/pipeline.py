@@ -1,4 +1,4 @@
-"""The work of each kind of stage: collect, train, probe and control; or the loop; or exact analysis."""
+"""The work of each kind of stage: collect, train, probe and control; a loop, a survey or a controller."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
@@ -13,6 +13,7 @@ from suffice.analysis.assessing import assess
 from suffice.analysis.audit.auditing import has_evidence
 from suffice.analysis.beliefs import beliefs
 from suffice.analysis.comparison import NO_CHOICE, NO_WORLD, NOT_CAUSAL
+from suffice.analysis.controllers import cells
 from suffice.analysis.probing import Probes, probe
 from suffice.data import stored
 from suffice.data.collection import collect
@@ -31,6 +32,7 @@ from suffice.observations import shown
 from suffice.policy import Policy
 from suffice.results import Row, measured
 from suffice.rl.backpropagation import Backpropagation
+from suffice.rl.controllers.ascent import Ascent
 from suffice.rl.controlling import END_TO_END, Control, control
 from suffice.rl.imagining import imagine
 from suffice.rl.references import train_on_truth
@@ -88,9 +90,9 @@ class _Work:
             self.exhibits["beliefs"] = beliefs(source_of(encoder).inferrer, data, self.seed)
         return assess(encoder, data, seed=self.seed, gap=gap).rows
 
-    def probes(self, parts: list[str], **seen: Any) -> Iterable[Row]:
+    def probes(self, parts: list[str], env: str | None = None, **seen: Any) -> Iterable[Row]:
         data = self._dataset()
-        encoder = self._encoder(data.spec, **seen)
+        encoder = self._encoder(data.spec, env, **seen)
         if "named" in seen or seen["read_out"] not in (None, DEFAULT):
             encoder.save(self.out / "encoder")
         if data.spec.observations.has_pixels:
@@ -113,7 +115,7 @@ class _Work:
         useful = data.spec.labels and ("values" in parts or policy)
         if not (useful or "aliasing" in parts):
             return ()
-        encoder = self._encoder(data.spec, **seen)
+        encoder = self._encoder(data.spec, env, **seen)
         probes = probe(
             encoder, data, seed=self.seed, labels=False, audit=parts, env=env, critic=critic, policy=policy
         )
@@ -182,12 +184,19 @@ class _Work:
         self.notes["plate"] = result.gallery.plates[0].model_dump()
         return result.rows
 
+    def controllers(self, env: str, method: str, task: dict[str, Any]) -> Iterable[Row]:
+        found = cells.run(env, method, self.seed, Ascent(**task))
+        found.save(self.out / "report")
+        return found.rows
+
     def _dataset(self) -> Episodes:
         return stored.load(self.needs["dataset"] / "dataset")
 
-    def _encoder(self, spec: Spec, named: str | None = None, read_out: str | None = None) -> Any:
+    def _encoder(
+        self, spec: Spec, env: str | None, named: str | None = None, read_out: str | None = None
+    ) -> Any:
         if named:
-            return None if named == END_TO_END else as_encoder(named, spec)
+            return None if named == END_TO_END else as_encoder(named, spec, env and as_env(env))
         return load_encoder(self.needs["encoder"] / "encoder", read_out)
 
     def _policy(self, role: str) -> Policy | None:
@@ -200,7 +209,7 @@ class _Work:
     ) -> Control | str:
         """Or the reason why no agent can act."""
         world = as_env(env)
-        if isinstance(encoder := self._encoder(world.spec, **seen), Smoothed):
+        if isinstance(encoder := self._encoder(world.spec, env, **seen), Smoothed):
             return NOT_CAUSAL
         if world.spec.actions == Discrete(count=1):
             return NO_CHOICE

@@ -5,17 +5,18 @@ import math
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from suffice import registry
 from suffice.analysis.audit.auditing import has_values, needs_agent, parts_of
+from suffice.analysis.controllers import cells as controllers
 from suffice.analysis.exact.objectives import named_objectives
-from suffice.encoders.foreign import is_named
-from suffice.encoders.plain import PLAIN
+from suffice.encoders.foreign import is_belief
 from suffice.encoders.read_outs import DEFAULT
 from suffice.encoders.true_model import TRUE_MODEL
 from suffice.errors import SufficeError
 from suffice.objectives.trainer import Training
+from suffice.rl.controllers.ascent import Ascent
 from suffice.rl.controlling import END_TO_END
 from suffice.rl.imagining import AGENT, POLICY
 from suffice.spaces import Continuous, Spec
@@ -65,7 +66,7 @@ class _Planner:
         self.stages: dict[str, Stage] = {}
         self.sources = {own.title: self.parts.source(own) for own in study.datasets}
         self.recipes = {
-            name: Recipe(name, None) if study.mode == "exact" else recipe(name)
+            name: recipe(name) if study.mode in ("offline", "loop") else Recipe(name, None)
             for name in study.representations
         }
         self.envs = {env: study.located(env) for env in study.envs}
@@ -77,6 +78,7 @@ class _Planner:
                 [own.objective for own in self.recipes.values()],
             ),
             "agent": Calls("agent", study.agents),
+            "controllers": Calls("method", study.representations),
         }
         # A large sweep asks for each many times.
         for name in ("_training", "_grid", "_check_setting", "_spec", "_fitted", "_split"):
@@ -101,8 +103,13 @@ class _Planner:
         if study.tuning:
             check_tuning(study.tuning, lists, self.calls["agent"])
         procedures = [(point, Procedure(**with_values(study.procedure, point))) for point in points(lists)]
-        agents = {"offline": study.agents, "loop": [AGENT], "exact": [""]}[study.mode]
-        stages_of = {"offline": self._offline, "loop": self._loop, "exact": self._exact}[study.mode]
+        agents = {"offline": study.agents, "loop": [AGENT]}.get(study.mode, [""])
+        stages_of = {
+            "offline": self._offline,
+            "loop": self._loop,
+            "exact": self._exact,
+            "controllers": self._controllers,
+        }[study.mode]
         for (title, env), (point, procedure) in product(self.envs.items(), procedures):
             world = self.parts.world(self.calls["env"].spelled(env, procedure.env)) if env else None
             at = _Setting(title, procedure, world, self.sources.get(title))
@@ -157,6 +164,21 @@ class _Planner:
         given = {"objective": self._objective(at, name), "exact": self.parts.plain(at.procedure.exact)}
         return [self._stage("surveys", [at.title, name], seed, {}, env=at.world, **given)]
 
+    def _controllers(self, at: _Setting, name: str, agent: str, seed: int) -> list[Stage]:
+        assert at.world
+        return [
+            self._stage("controllers", [at.title, name], seed, {}, env=at.world, **self._method(at, name))
+        ]
+
+    def _method(self, at: _Setting, name: str) -> dict[str, Part]:
+        """A baseline reads only the task's settings, so a sweep of the others finds it once."""
+        table = at.procedure.controllers
+        task = {key: table[key] for key in ("criterion", "discount") if key in table}
+        return {
+            "method": self.parts.plain(self.calls["controllers"].spelled(name, table)),
+            "task": self.parts.table(task),
+        }
+
     def _loop(self, at: _Setting, name: str, agent: str, seed: int) -> list[Stage]:
         assert at.world
         needs = {}
@@ -185,7 +207,8 @@ class _Planner:
         if read_out == DEFAULT:
             stages.append(self._stage("assessments", words, seed, needs, gap=plain(at.procedure.gap)))
         alone, acted = self._split(at.procedure.audit, at.world and at.world.given)
-        stages.append(self._stage("probes", words, seed, needs, parts=plain(alone), **seen))
+        world = {"env": at.world} if at.world and is_belief(name) else {}
+        stages.append(self._stage("probes", words, seed, needs, parts=plain(alone), **seen, **world))
         acting = self._agent(at, name, agent, seed)
         if acted:
             assert at.world
@@ -205,9 +228,9 @@ class _Planner:
 
     def _representation(self, at: _Setting, name: str, seed: int) -> tuple[dict[str, Stage], dict[str, Part]]:
         """The stage that trains it, if any, and the arguments that open it."""
-        objective, read_out = self.recipes.get(name) or Recipe(name, None)
-        if objective in (*PLAIN, END_TO_END) or is_named(objective):
-            return {}, {"named": self.parts.objective(objective)}
+        objective, read_out = own = self.recipes.get(name) or Recipe(name, None)
+        if not own.learns or objective == END_TO_END:
+            return {}, {"named": self.parts.plain(objective)}
         given = {"objective": self._objective(at, name)}
         given["training"] = self._training(at.procedure.training, "elbo" if read_out else objective)
         if objective == TRUE_MODEL and at.world:
@@ -265,10 +288,13 @@ class _Planner:
         return [self.parts.table(tried) for tried in grid]
 
     def _check(self, at: _Setting) -> None:
-        procedure, world = at.procedure, at.world and at.world.made
+        procedure, world = at.procedure, cast(Any, at.world and at.world.made)
         if self.study.mode == "exact":
             named_objectives([self._objective(at, name).given for name in self.recipes])
             procedure.exact.check(world)
+        elif self.study.mode == "controllers":
+            for given in (self._method(at, name) for name in self.recipes):
+                controllers.check(world, given["method"].given, Ascent(**given["task"].given))
         elif self.study.mode == "loop":
             check_loop(procedure, self.recipes, world)
         else:

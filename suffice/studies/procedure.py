@@ -10,7 +10,7 @@ from suffice.rl.regretting import Loop
 from suffice.settings import Listed, Settings
 from suffice.studies.exact_cells import Exact
 
-Mode = Literal["offline", "loop", "exact"]
+Mode = Literal["offline", "loop", "exact", "controllers"]
 USED: dict[Mode, tuple[str, ...]] = {
     "offline": (
         "env",
@@ -25,6 +25,7 @@ USED: dict[Mode, tuple[str, ...]] = {
     ),
     "loop": ("env", "objective", "loop", "training", "backpropagation", "episodes"),
     "exact": ("env", "objective", "exact"),
+    "controllers": ("env", "controllers"),
 }
 """The settings that each kind of study reads."""
 
@@ -51,3 +52,5 @@ class Procedure(Settings):
     """If given, cells learn online and count their regret, with no dataset, probes or agent."""
     exact: Exact = Exact()
     """If given, the worlds are finite MDPs and the representations exact objectives. Nothing is trained."""
+    controllers: dict[str, Any] = Field(default_factory=dict)
+    """If given, the representations are methods that learn a controller, and this holds their settings."""

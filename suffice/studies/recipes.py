@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from suffice.encoders.foreign import is_named
+from suffice.encoders.foreign import is_belief, is_named
+from suffice.encoders.plain import PLAIN
 from suffice.encoders.read_outs import DEFAULT, READ_OUTS
 from suffice.encoders.true_model import TRUE_MODEL
 from suffice.errors import SufficeError
@@ -23,12 +24,16 @@ class Recipe(NamedTuple):
     """None unless the objective trains a state-space model."""
 
     @property
+    def learns(self) -> bool:
+        return not _is_given(self.objective)
+
+    @property
     def needs_world(self) -> bool:
-        return self.objective in OWN_NAMES or self.read_out == POLICY
+        return self.objective in OWN_NAMES or self.read_out == POLICY or is_belief(self.objective)
 
 
 def recipe(name: str) -> Recipe:
-    if is_named(name):
+    if _is_given(name):
         return Recipe(name, None)
     stem, _, suffix = name.rpartition("-")
     if not stem or suffix not in (*READ_OUTS, POLICY):
@@ -40,3 +45,7 @@ def recipe(name: str) -> Recipe:
             f"Only a filter or a smoother has a read-out such as -{suffix}, and {stem} is neither."
         )
     return Recipe(stem, None)
+
+
+def _is_given(name: str) -> bool:
+    return name in PLAIN or is_named(name) or is_belief(name)

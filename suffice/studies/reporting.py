@@ -129,7 +129,9 @@ def _links(outcome: Outcome) -> dict[str, str]:
                 links[f"cells/{cell.name}/{kind_of(stage)}.log"] = str(study.log(stage))
             parts = outcome.stage(stage)["parts"] if stage in outcome.finished else ()
             links |= {
-                f"cells/{cell.name}/{own}": f"{stage}/{own}" for own in parts if own in ("encoder", "policy")
+                f"cells/{cell.name}/{own}": f"{stage}/{own}"
+                for own in parts
+                if own in ("encoder", "policy", "report")
             }
     return links
 

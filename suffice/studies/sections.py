@@ -9,6 +9,7 @@ from suffice.analysis.comparison import Comparison
 from suffice.analysis.exact.plates import Gallery, Plate
 from suffice.analysis.exhibits import Exhibits
 from suffice.analysis.models import Models
+from suffice.analysis.policy_values import PolicyValues
 from suffice.analysis.regrets import regrets
 from suffice.analysis.summary import Statistic, Summary
 from suffice.data.summary import Coverage
@@ -38,6 +39,8 @@ class Sections:
         """What the report has a section for."""
         if self.mode == "exact":
             return [Gallery(own.title, list(self.exhibits(own).plates.values())) for own in self.comparisons]
+        if self.mode == "controllers":
+            return list(map(PolicyValues, self.comparisons))
         if self.mode == "loop":
             return regrets(self.comparisons)
         return self.comparisons

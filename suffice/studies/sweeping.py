@@ -9,6 +9,7 @@ from suffice import registry
 from suffice.analysis.exact.search import Search
 from suffice.envs.lookup import is_file
 from suffice.errors import SufficeError, unknown
+from suffice.rl.controllers.ascent import METHODS, Ascent
 from suffice.settings import Settings, parse_call, parse_sum
 from suffice.studies.procedure import Procedure
 
@@ -118,6 +119,8 @@ def _leaves(table: Mapping[str, Any], calls: Mapping[str, Calls]) -> Iterator[tu
 
 
 def _settings_of(kind: str, name: str) -> Depths:
+    if kind == "method":
+        return _fields(Ascent) | _fields(METHODS[name]) if name in METHODS else {}
     if name not in registry.names(kind):
         if kind != "env":
             return {}

@@ -76,3 +76,34 @@ def test_the_loop_pays_for_exploring_and_then_stops_paying(run):
     assert "Reference: trained on the true system, with return 0.00" in str(outcome)
     assert json.loads(json.dumps(outcome.to_json()))["rows"][0]["backpropagation.learning_rate"] == 0.003
     assert "Cumulative regret against episodes" in (outcome.folder / "report.html").read_text()
+
+
+def test_controllers_are_swept_beside_baselines_that_are_found_once(run):
+    outcome = run("""
+        envs = ["load-unload"]
+        representations = ["exact", "uniform", "fully-observed"]
+        controllers = {nodes = [1, 2], restarts = 4, starts = "dense"}
+    """)
+    one, two = (own.comparison for own in outcome.worlds)
+    # Two loads in eight steps. Without memory, the best coin in the middle earns a quarter of that.
+    assert [own.values("exact", "average_reward").item() for own in (one, two)] == pytest.approx(
+        [1 / 16, 1 / 4], rel=0.01
+    )
+    assert two.values("uniform", "average_reward") == pytest.approx(0.05)
+    assert len(list(outcome.folder.glob("controllers/*"))) == 4
+    assert "| exact | 0.2500 | 100.0% |" in next(outcome.folder.glob("tables/*nodes-2_values.md")).read_text()
+    assert len(list(outcome.folder.glob("cells/*/report/graph.pg"))) == 2
+    assert len(list(outcome.folder.glob("figures/*sweep.pdf"))) == 1
+
+
+def test_the_belief_is_a_representation(run):
+    """Once at an end, the belief knows the state. The middle's observation alone never does."""
+    outcome = run("""
+        envs = ["load-unload"]
+        representations = ["belief"]
+        audit = false
+        episodes = 10
+        data.steps = 3000
+        agent.steps = 64
+    """)
+    assert outcome.worlds[0].scores("belief", "state") > 0.9

@@ -238,3 +238,15 @@ def test_presets_plan(name):
         len({cell.name for cell in suffice.plan(name).cells})
         == len(study.envs) * len(study.representations) * each
     )
+
+
+def test_a_path_starts_from_where_it_was_written(tmp_path, monkeypatch):
+    for folder, world in (("study", suffice.envs.City()), ("here", suffice.envs.Light())):
+        (tmp_path / folder).mkdir()
+        np.savez(tmp_path / folder / f"{folder}.npz", **world.mdp.arrays)
+    (file := tmp_path / "study" / "s.toml").write_text(
+        'envs = "study.npz"\nrepresentations = "state"\n[exact]'
+    )
+    monkeypatch.chdir(tmp_path / "here")
+    listing = suffice.plan(file, seeds=[0], settings=parse_overrides(["envs+=here.npz"]))
+    assert [cell.env for cell in listing.cells] == ["study.npz", "here.npz"]
