@@ -72,7 +72,7 @@ def controller(
 
 def is_pomdp(path: Path) -> bool:
     """Whether what `inspect` was given is a model, and not a dataset."""
-    from suffice.envs.pomdp.files import is_pomdp_file
+    from suffice.envs.pomdp.spelling import is_pomdp_file
     from suffice.registry import POMDPS
 
     is_built_in = str(path).partition("(")[0] in POMDPS

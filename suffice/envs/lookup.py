@@ -11,8 +11,9 @@ from suffice.envs.base import Env
 from suffice.envs.host import AnyEnv, HostEnv
 from suffice.envs.mdp import MDP, load_mdp
 from suffice.envs.outside.gymnax import Gymnax
-from suffice.envs.pomdp.files import is_pomdp_file, load_pomdp, path_and_settings
+from suffice.envs.pomdp.files import load_pomdp
 from suffice.envs.pomdp.model import POMDP
+from suffice.envs.pomdp.spelling import is_pomdp_file, path_and_settings
 from suffice.envs.pomdp.world import GivenPOMDP, PartlyObserved
 from suffice.envs.tabular import Given, Tabular
 from suffice.errors import SufficeError, expect

@@ -4,8 +4,9 @@ import os
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from suffice.envs.pomdp.files import is_pomdp_file, load_pomdp, path_and_settings
+from suffice.envs.pomdp.files import load_pomdp
 from suffice.envs.pomdp.model import POMDP
+from suffice.envs.pomdp.spelling import is_pomdp_file, path_and_settings
 from suffice.rl.controllers.chains import HIGHEST_DISCOUNT
 from suffice.rl.controllers.observed import observed_value, uniform_value
 

@@ -1,8 +1,6 @@
 """From a .pomdp file to its tables."""
 
 import os
-import re
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,20 +8,6 @@ from scipy.sparse import csr_array
 from suffice.envs.pomdp.grammar import ROUNDING, Statements
 from suffice.envs.pomdp.model import MOST_ENTRIES, POMDP, Moves, Names, require_entries
 from suffice.envs.pomdp.tokens import tokens_of
-from suffice.settings import parse_assignments
-
-_SPELLING = re.compile(r"(.*\.(?:po)?mdp)\s*(?:\((.*)\))?", re.IGNORECASE | re.DOTALL)
-
-
-def is_pomdp_file(given: object) -> bool:
-    """A path, with any settings of its world in brackets: `pentagon.pomdp(continuing=true)`."""
-    return isinstance(given, str | os.PathLike) and bool(_SPELLING.fullmatch(os.fspath(given)))
-
-
-def path_and_settings(given: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
-    match = _SPELLING.fullmatch(os.fspath(given))
-    assert match
-    return match[1], parse_assignments(match[2] or "")
 
 
 def load_pomdp(path: str | os.PathLike[str]) -> POMDP:
@@ -39,10 +23,8 @@ def load_pomdp(path: str | os.PathLike[str]) -> POMDP:
         pairs = np.arange(len(states) * len(actions))
         emissions = csr_array((np.ones(len(pairs)), (pairs, pairs // len(actions))))
 
-    table, cells = (
-        said.tables["R"],
-        [own[:, None] for own in (*np.divmod(row, len(actions))[::-1], following)],
-    )
+    state, action = np.divmod(row, len(actions))
+    table, cells = said.tables["R"], [own[:, None] for own in (action, state, following)]
     if "O" in said.tables and table.names(axis=3):
         require_entries(len(row) * table.shape[3], f"{path}, whose rewards depend on the observation,")
         cells.append(np.arange(table.shape[3])[None])

@@ -34,6 +34,7 @@ class Statements:
             head: Writes(tuple(len(self.lists[axis]) for axis in axes)) for head, axes in self.axes.items()
         }
         self.start = self._start()
+        self._firsts = np.flatnonzero(self.start).tolist()
         while tokens.next:
             self._statement()
 
@@ -71,7 +72,7 @@ class Statements:
             names[name] = len(names)
         if count == 0:
             raise tokens.error(f"there must be at least 1 of the {kind}.")
-        if not (count or names) or (tokens.next and tokens.next not in _HEADS):
+        if not (count or names) or self._continues():
             raise tokens.unexpected(
                 f"the {kind} as one count, or as names that start with a letter and are not reserved words"
             )
@@ -93,16 +94,15 @@ class Statements:
         if not rule and tokens.accept("uniform"):
             return np.full(states, 1 / states)
         if rule or _is_name(tokens.next):
-            listed = np.zeros(states, bool)
-            while not listed.any() or (tokens.next and tokens.next not in _HEADS):
-                index = self._index("states")
-                listed[slice(None) if index == ANY else index] = True
-            chosen = listed != (rule == "exclude")
+            listed = [self._index("states")]
+            while self._continues():
+                listed.append(self._index("states"))
+            chosen = (np.isin(np.arange(states), listed) | (ANY in listed)) != (rule == "exclude")
             if not chosen.any():
                 raise tokens.error("the start excludes every state.", line)
             return chosen / chosen.sum()
         first, chances = tokens.next, list[float]()
-        while not chances or (tokens.next and tokens.next not in _HEADS):
+        while not chances or self._continues():
             chances.append(self._number("the start's probabilities, 'uniform' or a state"))
         if len(chances) == 1 and is_whole(first) and int(first) < states:
             return 1.0 * (np.arange(states) == int(first))
@@ -148,7 +148,7 @@ class Statements:
             for state in range(table.shape[-1]):
                 table.add((*indices, state, state), 1, line)
         elif head == "T" and len(indices) == 2 and self.tokens.accept("reset"):
-            for state in np.flatnonzero(self.start).tolist():
+            for state in self._firsts:
                 table.add((*indices, state), self.start[state], line)
         else:
             return False
@@ -165,6 +165,10 @@ class Statements:
             cause = f"too many numbers: the {head} of line {line} takes {math.prod(shape):,}."
             raise tokens.error(cause, tokens.next_line)
 
+    def _continues(self) -> bool:
+        """Whether the next word still belongs to this statement."""
+        return bool(self.tokens.next) and self.tokens.next not in _HEADS
+
     def _index(self, kind: str) -> int:
         tokens, names = self.tokens, self.lists[kind]
         if tokens.next in names:
@@ -178,7 +182,7 @@ class Statements:
         if not _is_name(tokens.next):
             raise tokens.unexpected(f"one of the {kind}, or '*'")
         name = tokens.take()
-        hint = "".join(f" Did you mean '{own}'?" for own in get_close_matches(name, names, n=1))
+        hint = "".join(f" Did you mean '{own}'?" for own in get_close_matches(name, list(names)[:5000], n=1))
         raise tokens.error(f"'{name}' is not one of the {kind}.{hint}")
 
     def _number(self, wanted: str, chance: bool = False) -> float:
