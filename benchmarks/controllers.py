@@ -6,7 +6,7 @@ FOLDER holds the public .pomdp files. Times are wall and CPU seconds, with compi
 """
 
 import json
-import resource
+import os
 import subprocess
 import sys
 import time
@@ -40,9 +40,7 @@ def timed(*labels):
     """Print a line: the labels, whatever is added to them, and the times."""
 
     def clocks():
-        return time.perf_counter(), time.process_time() + sum(
-            resource.getrusage(resource.RUSAGE_CHILDREN)[:2]
-        )
+        return time.perf_counter(), sum(os.times()[:4])
 
     line, (wall, cpu) = list(labels), clocks()
     yield line
@@ -60,9 +58,8 @@ def cell(world, method, seed):
         found = cells.run(world, method, seed, Ascent())
         line.append(f"{found.value:.5f}" + f" ± {found.outcome.error:.1g}" * (not found.outcome.exact))
         if runs := getattr(found, "runs", ()):
-            line.append(
-                f"{sum(run.value.mean >= 0.99 * found.value for run in runs)} of {len(runs)} within 1%"
-            )
+            near = sum(run.value.mean >= 0.99 * found.value for run in runs)
+            line.append(f"{near} of {len(runs)} within 1%")
 
 
 def files(folder, seeds):

@@ -14,8 +14,9 @@ from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.ticker import MaxNLocator
 
 from suffice.analysis.controllers.diagram import Arrow, Diagram
-from suffice.analysis.figures import FAINT, INK, STYLE, WIDTH
+from suffice.analysis.figures import INK, STYLE, WIDTH
 from suffice.rl.controllers.ascent import Run
+from suffice.rl.controllers.baselines import UNIFORM
 from suffice.rl.controllers.task import Value
 
 _MOST_LABELS = 24
@@ -44,18 +45,25 @@ def save_graph(diagram: Diagram, path: Path) -> None:
 def restarts(runs: Sequence[Run], baselines: Mapping[str, Value], unit: str) -> Figure:
     figure, axes = _against(baselines, "gradient step", unit)
     for run in runs:
-        is_first = run.start not in axes.get_legend_handles_labels()[1]
+        label = f"{run.start} start"
+        is_first = label not in axes.get_legend_handles_labels()[1]
         colour, width = _STARTS.get(run.start, INK), 2.2 if run is runs[0] else 0.8
-        axes.plot(run.curve, color=colour, linewidth=width, alpha=0.8, label=run.start if is_first else None)
-    figure.legend(title="start", loc="outside lower center", ncols=3)
+        axes.plot(run.curve, color=colour, linewidth=width, alpha=0.8, label=label if is_first else None)
+    # The first steps often climb from far below everything else, and are cut off.
+    levels = [own.mean for name, own in baselines.items() if name != UNIFORM]
+    shown = np.concatenate([levels, *(run.curve[len(run.curve) // 20 :] for run in runs)])
+    if margin := 0.08 * np.ptp(shown):
+        axes.set_ylim(shown.min() - margin, shown.max() + margin)
+    figure.legend(loc="outside lower center", ncols=6)
     return figure
 
 
 def sweep(values: Mapping[int, Value], chosen: int, baselines: Mapping[str, Value], unit: str) -> Figure:
     figure, axes = _against(baselines, "nodes", unit)
     means, errors, _ = np.transpose(list(values.values()))
-    axes.errorbar(list(values), means, errors, color=_COLOURS[0], marker="o")
+    axes.errorbar(list(values), means, errors, color=_COLOURS[0], marker="o", label="best found")
     axes.scatter(chosen, values[chosen].mean, s=220, facecolors="none", edgecolors=_COLOURS[1], linewidths=2)
+    figure.legend(loc="outside lower center", ncols=6)
     return figure
 
 
@@ -64,14 +72,9 @@ def _against(baselines: Mapping[str, Value], across: str, unit: str) -> tuple[Fi
     figure = Figure(figsize=(WIDTH, 3.8), layout="constrained")
     axes = figure.add_subplot(xlabel=across, ylabel=unit)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    levels: dict[str, list[str]] = {}
-    for name, value in baselines.items():
-        if name != "uniform":
-            levels.setdefault(f"{value.mean:z.2g}", []).append(name)
-    for names in levels.values():
-        level = baselines[names[0]].mean
-        axes.axhline(level, color=FAINT, linewidth=1, linestyle="--", zorder=0)
-        axes.text(1.005, level, ", ".join(names), transform=axes.get_yaxis_transform(), va="center", size=9)
+    drawn = {name: value for name, value in baselines.items() if name != UNIFORM}
+    for (name, value), dashes in zip(drawn.items(), (":", "--", "-."), strict=False):
+        axes.axhline(value.mean, color=INK, linewidth=0.8, linestyle=dashes, zorder=0, label=name)
     return figure, axes
 
 

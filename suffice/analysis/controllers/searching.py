@@ -71,7 +71,7 @@ def controller(
         raise SufficeError("Give either one node count, or a sweep over some.")
     else:
         searches = [Search.of(task, ascent.changed(nodes=count), method) for count in counts]
-        findings = [learned(own, seed) for own in searches]
+        findings = [learned(own.thorough(), seed) for own in searches]
         found = _smallest(findings, _TOLERANCE if tolerance is None else tolerance)
     values = {name: baseline(task, name, seed) for name in names}
     rows = [row for name, own in values.items() for row in rows_of(task, own, "baseline_", name)]

@@ -1,7 +1,7 @@
 """Gradient ascent on a controller, as the best of several restarts."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple
 
 import jax
@@ -114,6 +114,11 @@ class Search:
         if self.method.needs_tables and _is_large(self.task, self.ascent.nodes):
             usual = usual._replace(restarts=_FEW_RESTARTS)
         return Plan._make(getattr(self.ascent, name) or own for name, own in usual._asdict().items())
+
+    def thorough(self) -> "Search":
+        """With twice the usual restarts, since few succeed when the nodes are barely enough."""
+        restarts = self.ascent.restarts or 2 * self.plan.restarts
+        return replace(self, ascent=self.ascent.changed(restarts=restarts))
 
     def beginnings(self, seed: int) -> Iterator[tuple[str, Controller]]:
         """Mixed starts alternate between dense and sparse, since neither kind wins everywhere."""
