@@ -67,6 +67,8 @@ def controller(
     }
     suffice.rl.Ascent(**(settings := settings_from(sets, steps)))
     chosen = settings | {name: own for name, own in given.items() if own is not None}
+    if env == "heaven-hell":
+        typer.echo("This is the continuous room. The maze of the .pomdp file is heaven-hell-maze.", err=True)
     deliver(lambda: suffice.controller(env, **chosen), "report", out, force, as_json)
 
 

@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from suffice.analysis import inspect_pomdp
 from suffice.encoders import Belief
 from suffice.envs import MDP, POMDP
 from suffice.envs.lookup import as_env, as_mdp
+from suffice.rl.controllers.observed import observed_value
 
 CORRIDOR = """discount: 0.5 values: reward states: near far goal actions: walk wait observations: wall bell
 start: 0.75 0.25 0
@@ -93,6 +96,18 @@ def test_a_description_follows_the_content(corridor):
     assert jax.tree.structure(as_env(corridor)) == jax.tree.structure(as_env(corridor))
     corridor.write_text(CORRIDOR.replace("1 6", "1 7"))
     assert registry.describe(as_env(corridor)) != before
+
+
+def test_the_fully_observed_average_is_the_best_of_every_policy():
+    """Such sparse chains have cycles, transient states and several recurrent classes."""
+    random = np.random.default_rng(0)
+    for _ in range(30):
+        transitions = random.multinomial(random.integers(1, 3), np.ones(5) / 5, (5, 2))
+        mdp = MDP(transitions / transitions.sum(-1, keepdims=True), random.integers(-2, 3, (5, 2)))
+        chosen = np.arange(5), np.array(list(itertools.product(range(2), repeat=5)))
+        limits = np.linalg.matrix_power((mdp.transitions[chosen] + np.eye(5)) / 2, 2**12)
+        best = (limits.mean(1) * mdp.rewards[chosen]).sum(1).max()
+        assert observed_value(POMDP.hiding(mdp, np.ones((5, 1))), 1) == pytest.approx(best, abs=1e-7)
 
 
 def test_exact_analysis_takes_the_hidden_mdp():

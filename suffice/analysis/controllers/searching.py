@@ -8,6 +8,7 @@ from typing import Any
 from suffice import registry
 from suffice.analysis.controllers.finding import Finding
 from suffice.analysis.controllers.values import METRICS, labelled, rows_of, spelled
+from suffice.encoders.belief import BELIEF
 from suffice.encoders.controllers import Controller
 from suffice.envs.lookup import AWorld, as_partly_observed
 from suffice.errors import SufficeError
@@ -75,7 +76,11 @@ def controller(
         found = _smallest(findings, _TOLERANCE if tolerance is None else tolerance)
     values = {name: baseline(task, name, seed) for name in names}
     rows = [row for name, own in values.items() for row in rows_of(task, own, "baseline_", name)]
-    return _extended(found, rows, baselines=values)
+    is_short = baselines is None and task.has_model and BELIEF not in names
+    note = [
+        "The belief baseline would be slow here, and is left out. Ask for it with --baselines."
+    ] * is_short
+    return _extended(found, rows, baselines=values, account=(*found.account, *note))
 
 
 def learned(search: Search, seed: int) -> Finding:

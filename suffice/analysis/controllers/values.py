@@ -66,6 +66,7 @@ class Values(Reported):
             "criterion": self.task.criterion,
             "discount": None if self.task.discount == 1 else self.task.discount,
             "baselines": {name: own.mean for name, own in self.baselines.items()},
+            "baseline_errors": {name: own.error for name, own in self.baselines.items() if not own.exact},
             **super().to_json(),
         }
 

@@ -40,7 +40,7 @@ class Plan(NamedTuple):
 # A short memory and no floor let Adam follow gradients that begin tiny. The decay keeps logits within reach.
 _PLANS = {
     "modelled": Plan(16, 1000, "adamw(learning_rate=0.3, b2=0.9, eps=1e-14, weight_decay=0.03)"),
-    "sampled": Plan(8, 500, "adamw(learning_rate=0.2, b2=0.99, eps=1e-14, weight_decay=0.01)"),
+    "sampled": Plan(16, 300, "adamw(learning_rate=0.2, b2=0.99, eps=1e-14, weight_decay=0.01)"),
     "network": Plan(4, 500, "adam(learning_rate=0.01)"),
     "hosted": Plan(2, 150, "adam(learning_rate=0.01)"),
 }

@@ -8,19 +8,24 @@ from suffice.encoders.belief import BELIEF, Belief
 from suffice.errors import SufficeError, unknown
 from suffice.policy import RandomPolicy
 from suffice.rl.controllers.ascent import Ascent, Search
+from suffice.rl.controllers.chains import LONG_RUN
 from suffice.rl.controllers.observed import observed_q, observed_value, uniform_value
 from suffice.rl.controllers.task import Task, Value
 
 UNIFORM, MEMORYLESS, FULLY_OBSERVED = "uniform", "memoryless", "fully-observed"
 BASELINES = (UNIFORM, MEMORYLESS, BELIEF, FULLY_OBSERVED)
-_BELIEF_STEPS, _LOGIT_OF_A_GAP, _MOST_MOVES = 300, 5, 5000
+_BELIEF_STEPS, _LOGIT_OF_A_GAP = 300, 5
+_MOST_MOVES, _MOST_PAIRS = 5000, 10**5
 
 
 def usual_baselines(task: Task) -> tuple[str, ...]:
-    """All that the world has. The belief is left out of a large model, where it would take many minutes."""
+    """All that the world has, but for the belief where it would take many minutes."""
     if not task.has_model:
         return UNIFORM, MEMORYLESS
-    return tuple(name for name in BASELINES if name != BELIEF or len(task.model.moves.row) <= _MOST_MOVES)
+    model = task.model
+    is_small = len(model.moves.row) <= _MOST_MOVES and model.states * model.observations <= _MOST_PAIRS
+    is_quick = is_small and not LONG_RUN < task.discount < 1
+    return tuple(name for name in BASELINES if name != BELIEF or is_quick)
 
 
 def require_baseline(task: Task, name: str) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from suffice.encoders.controllers import PARTS, Tables
-from suffice.envs.pomdp.model import POMDP
+from suffice.envs.pomdp.model import POMDP, require_entries
 from suffice.fitting import Params
 
 
@@ -32,9 +32,8 @@ class Situations:
         padding = blocks * self.width - sizes
         self.slot = np.arange(self.count) + (np.cumsum(padding) - padding)[look]
         self.slots, self.blocks = int(blocks.sum()) * self.width, int(blocks.sum())
-        self.seen = sparse.block_diag([looks, [[1.0]]], format="csr")[
-            np.repeat(np.arange(len(sizes)), blocks)
-        ]
+        with_dummy = sparse.block_diag([looks, [[1.0]]], format="csr")
+        self.seen = with_dummy[np.repeat(np.arange(len(sizes)), blocks)]
         """[blocks, observations + 1]."""
         self.start = np.bincount(entered[len(arrivals) :], model.start[firsts], self.count)
 
@@ -79,6 +78,7 @@ class Joint:
 
     def matrix(self) -> sparse.coo_array:
         nodes, (situation, block, action, following, chance) = self.nodes, self.world.edges
+        require_entries(len(chance) * nodes**2, f"Solving for this controller of {nodes:,} nodes")
         mixed = self._mixed.reshape(self.world.blocks, nodes, -1, nodes)[block, :, action]
         edge, node, successor = np.nonzero(mixed)
         rows, columns = situation[edge] * nodes + node, following[edge] * nodes + successor

@@ -6,7 +6,7 @@ from scipy import sparse
 from suffice.envs.pomdp.model import POMDP
 from suffice.rl.controllers.chains import LONG_RUN, NEARLY_ONE, Explicit, Resolvent, value
 
-_TIE = 1e-11
+_TIE = 1e-13
 
 
 def for_discount(model: POMDP, discount: float) -> POMDP:
@@ -27,13 +27,16 @@ def observed_value(model: POMDP, discount: float) -> float:
 def observed_q(model: POMDP, discount: float) -> np.ndarray:
     """Q* up to a constant, [states, actions], by policy iteration on the sparse tables."""
     model, near = for_discount(model, discount), min(discount, NEARLY_ONE)
-    chain, values = _uniform(model), None
+    chain, values, tried = _uniform(model), None, set()
     while True:
         values = Resolvent(chain, near).values(values)
         q = model.rewards + near * (model.transitions @ values).reshape(model.rewards.shape)
-        if (q.max(1) - chain.rewards - near * chain.expect(values)).max() <= _TIE * np.abs(q).max():
+        gain, best = (q.max(1) - chain.rewards - near * chain.expect(values)).max(), q.argmax(1)
+        # Rounding can make equally good policies take turns.
+        if gain <= _TIE * np.abs(q).max() or hash(best.tobytes()) in tried:
             return q
-        chain = _following(model, q.argmax(1)[:, None] == np.arange(model.actions))
+        tried.add(hash(best.tobytes()))
+        chain = _following(model, best[:, None] == np.arange(model.actions))
 
 
 def _uniform(model: POMDP) -> Explicit:
