@@ -1,7 +1,9 @@
 """Gradient ascent on a controller, as the best of several restarts."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Literal, NamedTuple
 
 import jax
@@ -15,6 +17,7 @@ from suffice.encoders.controllers import Controller
 from suffice.envs.host import HostEnv
 from suffice.envs.lookup import AWorld
 from suffice.envs.pomdp.model import require_entries
+from suffice.envs.pomdp.world import PartlyObserved
 from suffice.errors import DivergedError, SufficeError, expect, unknown
 from suffice.rl.controllers import starts
 from suffice.rl.controllers.chains import MOST_DENSE
@@ -141,10 +144,24 @@ class Search:
         subject = "the belief" if self.task.belief else f"nodes={self.ascent.nodes}"
         with progress.track(f"{self.method.name} on {subject}", plan.restarts * plan.steps) as report:
             for restart, (start, controller) in enumerate(beginnings or self.beginnings(seed)):
+                if restart % 4 >= 2 and self._far_sighted:
+                    controller, _ = self._far_sighted._climb(controller, seed, restart, report)
                 controller, curve = self._climb(controller, seed, restart, report)
                 runs.append(Run(start, *self._finished(controller, seed), np.array(curve)))
         best, *others = sorted(runs, key=lambda run: -run.value.mean)
         return [best._replace(value=self.task.value(best.controller, seed)), *others]
+
+    @cached_property
+    def _far_sighted(self) -> "Search | None":
+        """The same search for the average reward, which half of the mixed restarts begin with.
+
+        A discount can hide a distant reward so well that ascent settles for doing nothing.
+        """
+        world, is_mixed = self.task.world, self.method.needs_tables and self.ascent.starts == "mixed"
+        if is_mixed and self.task.discount < 1 and isinstance(world, PartlyObserved):
+            with suppress(SufficeError):
+                return replace(self, task=Task.of(world.changed(continuing=True), "average"))
+        return None
 
     def _climb(
         self, controller: Controller, seed: int, restart: int, report: progress.Report

@@ -76,10 +76,15 @@ def test_heaven_and_hell_needs_a_start_that_is_not_uniform():
     assert abs(learn("heaven-hell-maze", starts="uniform", restarts=1).value) < 1e-6
 
 
-def test_the_default_search_finds_the_discounted_optimum_of_tiger():
-    found = learn("tiger", criterion="discounted")
+def test_mixed_restarts_find_the_discounted_optimum_of_tiger():
+    found = learn("tiger", criterion="discounted", restarts=6)
     assert found.value == pytest.approx(19.3713683749, rel=1e-9)
-    assert sorted(run.start for run in found.runs) == ["dense"] * 8 + ["sparse"] * 8
+    assert sorted(run.start for run in found.runs) == ["dense"] * 3 + ["sparse"] * 3
+
+
+def test_a_discount_does_not_hide_a_distant_reward():
+    found = learn("heaven-hell-maze", criterion="discounted", restarts=4, steps=80)
+    assert found.value == pytest.approx(0.99**10 / (1 - 0.99**11))
 
 
 @pytest.mark.parametrize(("nodes", "observations", "successors"), [(20, 11, 3), (30, 1, 1), (3, 6, 2)])
@@ -180,7 +185,7 @@ def test_discounted_values_come_near_the_optimum_and_never_pass_it(reference):
     for row in rows:
         if bound := row["optimal_value"] or row["sarsop_upper"]:
             share = shares.pop(row["file"].removesuffix(".pomdp"), None)
-            budget = {} if share else {"restarts": 2}
+            budget = {} if share else {"restarts": 3}
             value = learn(reference / "pomdp" / row["file"], criterion="discounted", **budget).value
             print(f"{row['file']}: {value:.6g}, bound {bound}")
             assert value <= float(bound) + 1e-5 * abs(float(bound))
