@@ -67,12 +67,14 @@ def controller(
     }
     suffice.rl.Ascent(**(settings := settings_from(sets, steps)))
     chosen = settings | {name: own for name, own in given.items() if own is not None}
+    if env == "heaven-hell":
+        typer.echo("This is the continuous room. The maze of the .pomdp file is heaven-hell-maze.", err=True)
     deliver(lambda: suffice.controller(env, **chosen), "report", out, force, as_json)
 
 
 def is_pomdp(path: Path) -> bool:
     """Whether what `inspect` was given is a model, and not a dataset."""
-    from suffice.envs.pomdp.files import is_pomdp_file
+    from suffice.envs.pomdp.spelling import is_pomdp_file
     from suffice.registry import POMDPS
 
     is_built_in = str(path).partition("(")[0] in POMDPS

@@ -1,7 +1,9 @@
 """Gradient ascent on a controller, as the best of several restarts."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Literal, NamedTuple
 
 import jax
@@ -15,6 +17,7 @@ from suffice.encoders.controllers import Controller
 from suffice.envs.host import HostEnv
 from suffice.envs.lookup import AWorld
 from suffice.envs.pomdp.model import require_entries
+from suffice.envs.pomdp.world import PartlyObserved
 from suffice.errors import DivergedError, SufficeError, expect, unknown
 from suffice.rl.controllers import starts
 from suffice.rl.controllers.chains import MOST_DENSE
@@ -40,7 +43,7 @@ class Plan(NamedTuple):
 # A short memory and no floor let Adam follow gradients that begin tiny. The decay keeps logits within reach.
 _PLANS = {
     "modelled": Plan(16, 1000, "adamw(learning_rate=0.3, b2=0.9, eps=1e-14, weight_decay=0.03)"),
-    "sampled": Plan(8, 500, "adamw(learning_rate=0.2, b2=0.99, eps=1e-14, weight_decay=0.01)"),
+    "sampled": Plan(16, 300, "adamw(learning_rate=0.2, b2=0.99, eps=1e-14, weight_decay=0.01)"),
     "network": Plan(4, 500, "adam(learning_rate=0.01)"),
     "hosted": Plan(2, 150, "adam(learning_rate=0.01)"),
 }
@@ -115,6 +118,11 @@ class Search:
             usual = usual._replace(restarts=_FEW_RESTARTS)
         return Plan._make(getattr(self.ascent, name) or own for name, own in usual._asdict().items())
 
+    def thorough(self) -> "Search":
+        """With twice the usual restarts, since few succeed when the nodes are barely enough."""
+        restarts = self.ascent.restarts or 2 * self.plan.restarts
+        return replace(self, ascent=self.ascent.changed(restarts=restarts))
+
     def beginnings(self, seed: int) -> Iterator[tuple[str, Controller]]:
         """Mixed starts alternate between dense and sparse, since neither kind wins everywhere."""
         ascent, spec, scaling = self.ascent, self.task.lasting(self.task.world.spec.horizon).spec, None
@@ -136,10 +144,24 @@ class Search:
         subject = "the belief" if self.task.belief else f"nodes={self.ascent.nodes}"
         with progress.track(f"{self.method.name} on {subject}", plan.restarts * plan.steps) as report:
             for restart, (start, controller) in enumerate(beginnings or self.beginnings(seed)):
+                if restart % 4 >= 2 and self._far_sighted:
+                    controller, _ = self._far_sighted._climb(controller, seed, restart, report)
                 controller, curve = self._climb(controller, seed, restart, report)
                 runs.append(Run(start, *self._finished(controller, seed), np.array(curve)))
         best, *others = sorted(runs, key=lambda run: -run.value.mean)
         return [best._replace(value=self.task.value(best.controller, seed)), *others]
+
+    @cached_property
+    def _far_sighted(self) -> "Search | None":
+        """The same search for the average reward, which half of the mixed restarts begin with.
+
+        A discount can hide a distant reward so well that ascent settles for doing nothing.
+        """
+        world, is_mixed = self.task.world, self.method.needs_tables and self.ascent.starts == "mixed"
+        if is_mixed and self.task.discount < 1 and isinstance(world, PartlyObserved):
+            with suppress(SufficeError):
+                return replace(self, task=Task.of(world.changed(continuing=True), "average"))
+        return None
 
     def _climb(
         self, controller: Controller, seed: int, restart: int, report: progress.Report
