@@ -13,7 +13,7 @@ from suffice.data.reading import Reading
 from suffice.data.sources import locate, minari
 from suffice.envs.host import HostEnv
 from suffice.envs.lookup import as_env, is_file
-from suffice.envs.pomdp.files import is_pomdp_file, path_and_settings
+from suffice.envs.pomdp.spelling import is_pomdp_file, path_and_settings
 from suffice.errors import SufficeError
 from suffice.objectives.base import Objective
 from suffice.objectives.representations import resolve

@@ -11,6 +11,7 @@ from suffice.encoders import Belief
 from suffice.envs import MDP, POMDP
 from suffice.envs.lookup import as_env, as_mdp
 from suffice.rl.controllers.observed import observed_value
+from suffice.rl.controllers.task import Task
 
 CORRIDOR = """discount: 0.5 values: reward states: near far goal actions: walk wait observations: wall bell
 start: 0.75 0.25 0
@@ -126,3 +127,30 @@ def test_exact_analysis_takes_the_hidden_mdp():
 def test_mistakes_name_their_cause(corridor, call, message):
     with pytest.raises(SufficeError, match=message):
         call(corridor)
+
+
+def written(tmp_path, states, body):
+    (path := tmp_path / "mine.pomdp").write_text(
+        f"discount: 0.95 values: reward states: {states} actions: stay go jump observations: 1\n"
+        f"{body} O: * uniform"
+    )
+    return path
+
+
+@pytest.mark.parametrize("trap", [0, 12])
+def test_a_costly_trap_does_not_hide_the_fully_observed_optimum(tmp_path, trap):
+    ring = [state for state in range(13) if state != trap]
+    steps = " ".join(f"T: go : {own} : {ring[(at + 1) % 12]} 1" for at, own in enumerate(ring))
+    body = f"""start include: 1 T: stay identity T: jump : * : {trap} 1 T: go : {trap} : {trap} 1 {steps}
+        R: stay : * : * : * 0.05 R: go : 11 : * : * 1 R: * : {trap} : * : * -10000"""
+    assert inspect_pomdp(written(tmp_path, 13, body)).mdp_average == pytest.approx(1 / 12, abs=1e-4)
+
+
+def test_a_goal_that_keeps_charging_is_still_an_ending(tmp_path):
+    body = "start: 1 0 T: * identity T: go 0 1 0 1 R: * : * : * : * -1 R: go : 0 : 1 : * 10"
+    assert Task.of(written(tmp_path, 2, body)).criterion == "discounted"
+
+
+def test_a_restart_never_leads_into_a_wall(tmp_path):
+    path = written(tmp_path, "room wall goal", "T: * identity T: * : room 0 0 1 R: * : room : * : * 1")
+    assert inspect_pomdp(f"{path}(continuing=true)").mdp_average == pytest.approx(1)

@@ -145,13 +145,15 @@ class POMDP:
         )
 
     @cached_property
+    def _left(self) -> np.ndarray:
+        source = self.moves.row // self.actions
+        return np.bincount(source[source != self.moves.following], minlength=self.states) > 0
+
+    @cached_property
     def absorbing(self) -> np.ndarray:
         """Whether each state can be entered from another, and never left."""
         source, following = self.moves.row // self.actions, self.moves.following
-        left, entered = (
-            np.bincount(own[source != following], minlength=self.states) > 0 for own in (source, following)
-        )
-        return entered & ~left
+        return (np.bincount(following[source != following], minlength=self.states) > 0) & ~self._left
 
     @property
     def ends(self) -> np.ndarray:
@@ -165,7 +167,8 @@ class POMDP:
         """
         if not self.absorbing.any():
             return self
-        start = self.start * ~self.ends
+        # A wall's cell may lie under a uniform start. A restart into it would end the run for good.
+        start = self.start * (self._left | (self.absorbing & ~self.ends))
         if not start.any():
             raise SufficeError(f"{self.name} starts where it ends, so it cannot be made continuing.")
         start, (row, following, chance, reward) = start / start.sum(), self.moves

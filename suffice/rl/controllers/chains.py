@@ -53,23 +53,25 @@ class Explicit:
 class Resolvent:
     """Solves with I - discount P: by LU if the chain is small, else by GMRES, and failing that by sparse LU.
 
-    Near a discount of 1 that matrix is nearly singular along the constants. Adding ones to its first column
-    cures that, and only shifts the values.
+    Near a discount of 1 that matrix is nearly singular along the constants. Adding ones to the `anchor`
+    state's column cures that, and only shifts the values, to near zero at that state.
     """
 
-    def __init__(self, chain: Chain, discount: float) -> None:
-        self.chain, self.discount, self.size = chain, discount, len(chain.start)
+    def __init__(self, chain: Chain, discount: float, anchor: int = 0) -> None:
+        self.chain, self.discount, self.size, self.anchor = chain, discount, len(chain.start), anchor
         self._ones = float(discount > LONG_RUN)
 
     def values(self, guess: np.ndarray | None = None) -> np.ndarray:
         """The discounted value of each state, less a constant if the discount is above `LONG_RUN`."""
         return self._solve(
-            lambda x: x - self.discount * self.chain.expect(x) + self._ones * x[0], self.chain.rewards, guess
+            lambda x: x - self.discount * self.chain.expect(x) + self._ones * x[self.anchor],
+            self.chain.rewards,
+            guess,
         )
 
     def visits(self, start: np.ndarray, guess: np.ndarray | None = None) -> np.ndarray:
         """The discounted distribution of states, (1 - discount) start' (I - discount P)⁻¹."""
-        first = self._ones * (np.arange(self.size) == 0)
+        first = self._ones * (np.arange(self.size) == self.anchor)
         return self._solve(
             lambda x: x - self.discount * self.chain.advance(x) + first * x.sum(),
             (1 - self.discount) * start + first,
@@ -100,12 +102,14 @@ class Resolvent:
         matrix = self.chain.matrix().toarray(order="F")
         matrix *= -self.discount
         matrix[np.diag_indices(self.size)] += 1
-        matrix[:, 0] += self._ones
+        matrix[:, self.anchor] += self._ones
         return linalg.lu_factor(matrix, overwrite_a=True, check_finite=False)
 
     @cached_property
     def _sparse(self) -> Any:
-        first = sparse.csc_array(np.full((self.size, 1), self._ones)) @ sparse.eye_array(1, self.size)
+        first = sparse.csc_array(np.full((self.size, 1), self._ones)) @ sparse.eye_array(
+            1, self.size, k=self.anchor
+        )
         return splu((sparse.eye_array(self.size) - self.discount * self.chain.matrix() + first).tocsc())
 
 

@@ -1,12 +1,14 @@
 """The two values of a POMDP that need no controller: of uniform actions, and of seeing the state."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import sparse
 
 from suffice.envs.pomdp.model import POMDP
 from suffice.rl.controllers.chains import LONG_RUN, NEARLY_ONE, Explicit, Resolvent, value
 
-_TIE = 1e-13
+_TIE, _NO_GAIN, _SPARE_ROUNDS = 1e-11, 1e-9, 100
 
 
 def for_discount(model: POMDP, discount: float) -> POMDP:
@@ -24,16 +26,29 @@ def observed_value(model: POMDP, discount: float) -> float:
     return value(_following(for_discount(model, discount), best), discount)
 
 
+@lru_cache(maxsize=8)
+def average_is_blind(model: POMDP) -> bool:
+    """Whether no policy beats uniform actions in the long run, as when every run ends in one place."""
+    return observed_value(model, 1) - uniform_value(model, 1) <= 1e-7 * np.abs(model.rewards).max()
+
+
 def observed_q(model: POMDP, discount: float) -> np.ndarray:
     """Q* up to a constant, [states, actions], by policy iteration on the sparse tables."""
     model, near = for_discount(model, discount), min(discount, NEARLY_ONE)
     chain, values, tried = _uniform(model), None, set()
+    spare_rounds = _SPARE_ROUNDS
     while True:
-        values = Resolvent(chain, near).values(values)
+        # Measured from a trap, the other states' values would be too vast to tell apart.
+        values = Resolvent(chain, near, 0 if values is None else int(values.argmax())).values(values)
         q = model.rewards + near * (model.transitions @ values).reshape(model.rewards.shape)
         gain, best = (q.max(1) - chain.rewards - near * chain.expect(values)).max(), q.argmax(1)
-        # Rounding can make equally good policies take turns.
-        if gain <= _TIE * np.abs(q).max() or hash(best.tobytes()) in tried:
+        # A trap makes values vast. A gain that is small beside them may be real, or only rounding.
+        spare_rounds -= gain <= _TIE * np.abs(q).max()
+        if (
+            gain <= _NO_GAIN * np.abs(model.rewards).max()
+            or not spare_rounds
+            or hash(best.tobytes()) in tried
+        ):
             return q
         tried.add(hash(best.tobytes()))
         chain = _following(model, best[:, None] == np.arange(model.actions))

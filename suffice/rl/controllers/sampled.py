@@ -7,9 +7,9 @@ estimate, and neither traces nor Jacobians are kept.
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +27,7 @@ from suffice.rl.controllers.methods import Estimate, Estimator, Method
 from suffice.rl.controllers.task import Task
 
 _ENDLESS, _NEGLECTED, _HIGHEST_DISCOUNT = 2**31 - 1, 0.01, 0.9999
-_SEGMENT, _LONGEST_SEGMENT, _MOST_NUMBERS = 128, 512, 2**28
+_SEGMENT, _MOST_NUMBERS = 128, 2**28
 
 
 class Steps(NamedTuple):
@@ -39,7 +39,7 @@ class Steps(NamedTuple):
     reward: Array
     ended: Array
     real: Array
-    """False where an outside world spent the step on a reset."""
+    """False where an outside world spent the step on a reset, or the step does not count."""
 
 
 class Sampled(Method):
@@ -49,7 +49,7 @@ class Sampled(Method):
     lanes: PositiveInt = 32
     """Trajectories side by side. Each one's baseline is the mean of the others."""
     segment: PositiveInt | None = None
-    """Steps of each trajectory behind one gradient: by default 128, or a discounted episode up to 512."""
+    """Steps of each trajectory behind one gradient: by default 128, or all that count under a discount."""
 
     @abstractmethod
     def log_chances(self, controller: Controller, steps: Steps) -> Array:
@@ -71,36 +71,49 @@ class Sampled(Method):
 
     @contextmanager
     def simulator(self, task: Task, key: Array) -> Iterator[Callable[[Controller], Steps]]:
-        """Each call gives the next segment of every lane."""
-        world, length = _world_of(task), self._length(task)
-        if isinstance(world, HostEnv):
-            with closing(host.Run(world, self.lanes, key)) as run:
-                yield lambda controller: host.stacked([_hosted_step(run, controller) for _ in range(length)])
-            return
-        instances = None
+        """For the average reward each call goes on from the last. Under a discount it plays new episodes."""
+        world, length, average = _world_of(task), self._length(task), task.discount == 1
+        carried: Any = None
 
-        def simulate(controller: Controller) -> Steps:
-            nonlocal instances, key
-            if instances is None:
-                instances, key = _begin(world, controller, key, self.lanes)
-            instances, key, steps = _segment(world, controller, instances, key, length)
+        def hosted(controller: Controller) -> Steps:
+            nonlocal carried, key
+            if carried is None or not average:
+                runs.close()
+                key, own = jax.random.split(key)
+                carried = runs.enter_context(closing(host.Run(cast(HostEnv, world), self.lanes, own)))
+            steps, over = list[Steps](), np.zeros(self.lanes, bool)
+            while len(steps) < length and (average or not over.all()):
+                steps.append(_hosted_step(carried, controller))
+                over |= steps[-1].ended & steps[-1].real
+            return host.stacked(steps + steps[-1:] * (length - len(steps)))
+
+        def compiled(controller: Controller) -> Steps:
+            nonlocal carried, key
+            if carried is None or not average:
+                carried, key = _begin(world, controller, key, self.lanes)
+            carried, key, steps = _segment(world, controller, carried, key, length)
             return steps
 
-        yield simulate
+        with ExitStack() as runs:
+            simulate = hosted if isinstance(world, HostEnv) else compiled
+            yield simulate if average else lambda controller: _first_episodes(simulate(controller))
 
     @contextmanager
     def estimator(self, task: Task, key: Array) -> Iterator[Estimator]:
         def estimate(controller: Controller) -> Estimate:
             own = jax.device_put(controller.replace(expected=self.expected))
-            value, gradient = jax.device_get(_estimate(self, task.discount, horizon, own, simulate(own)))
+            value, gradient = jax.device_get(_estimate(self, task.discount, own, simulate(own)))
             return Estimate(float(value), gradient)
 
-        horizon = _world_of(task).spec.horizon
         with self.simulator(task, key) as simulate:
             yield estimate
 
     def _length(self, task: Task) -> int:
-        usual = _SEGMENT if task.discount == 1 else min(_world_of(task).spec.horizon, _LONGEST_SEGMENT)
+        usual = (
+            _SEGMENT
+            if task.discount == 1
+            else min(_world_of(task).spec.horizon, task.steps_that_count(_NEGLECTED))
+        )
         return self.segment or usual
 
 
@@ -136,10 +149,8 @@ def _world_of(task: Task) -> AnyEnv:
     return task.lasting(_ENDLESS if task.discount == 1 else task.steps_that_count(_NEGLECTED))
 
 
-@partial(jax.jit, static_argnames=("method", "discount", "horizon"))
-def _estimate(
-    method: Sampled, discount: float, horizon: int, controller: Controller, steps: Steps
-) -> tuple[Array, Params]:
+@partial(jax.jit, static_argnames=("method", "discount"))
+def _estimate(method: Sampled, discount: float, controller: Controller, steps: Steps) -> tuple[Array, Params]:
     """The discounted criterion weights a step by discount^time, and its credit stops with the episode."""
     average = discount == 1
 
@@ -149,14 +160,23 @@ def _estimate(
     _, credit = jax.lax.scan(back, jnp.zeros(method.lanes), steps, reverse=True)
     if method.lanes > 1:
         credit -= (credit.sum(1, keepdims=True) - credit) / (method.lanes - 1)
-    episodes = jnp.maximum((steps.real & (steps.time == 0)).sum(), steps.time.size / horizon)
-    weights = steps.real * jnp.float32(discount) ** steps.time / (steps.real.sum() if average else episodes)
+    weights = (
+        steps.real * jnp.float32(discount) ** steps.time / (steps.real.sum() if average else method.lanes)
+    )
 
     def surrogate(params: Params) -> Array:
         of_a_lane = partial(method.log_chances, controller.replace(params=params))
         return (weights * credit * jax.vmap(of_a_lane, 1, 1)(steps)).sum()
 
     return (weights * steps.reward).sum(), jax.grad(surrogate)(controller.params)
+
+
+@jax.jit
+def _first_episodes(steps: Steps) -> Steps:
+    """A later one could be cut short, and counting only those that fit would favour the quick."""
+    endings = steps.ended & steps.real
+    real = steps.real & (jnp.cumsum(endings, 0) == endings)
+    return steps._replace(real=real, reward=jnp.where(real, steps.reward, 0))
 
 
 def _hosted_step(run: host.Run, controller: Controller) -> Steps:

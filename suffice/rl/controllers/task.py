@@ -27,7 +27,7 @@ from suffice.errors import SufficeError, unknown
 from suffice.policy import Policy, TimeStep
 from suffice.rl.controllers import chains
 from suffice.rl.controllers.joint import Joint, Situations
-from suffice.rl.controllers.observed import for_discount
+from suffice.rl.controllers.observed import average_is_blind, for_discount
 
 Criterion = Literal["average", "discounted"]
 _USUAL_DISCOUNT, _NEGLECTED = 0.99, 1e-4
@@ -70,6 +70,10 @@ class Task:
         if criterion not in (None, "average", "discounted"):
             raise unknown("criterion", str(criterion), ["average", "discounted"])
         episodic = model is None or bool(model.ends.any())
+        if isinstance(world, PartlyObserved) and not (criterion or episodic or discount is not None):
+            episodic = average_is_blind(world.model) and world.model.discount <= chains.HIGHEST_DISCOUNT
+            if episodic and world.continuing and not world.tables().absorbing.any():
+                raise SufficeError(f"{title} has no absorbing state to restart from. Leave out continuing.")
         if criterion == "average" or not (criterion or episodic or discount is not None):
             if discount is not None:
                 raise SufficeError("The average reward has no discount. Remove it, or change the criterion.")

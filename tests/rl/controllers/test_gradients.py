@@ -204,3 +204,14 @@ def test_a_large_gradient_never_builds_the_joint_matrix(method):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.03 * 8 * (200 * 40) ** 2
+
+
+def test_a_sampled_discounted_estimate_counts_whole_episodes():
+    """An episode of 50 steps pays 1 if its last action is 0. A second would not fit in the 90 that count."""
+    transitions, rewards = np.eye(51)[np.minimum(np.arange(51) + 1, 50), None].repeat(2, 1), np.zeros((51, 2))
+    rewards[49, 0] = 1
+    model = POMDP.hiding(MDP(transitions, rewards, 0.95, start=np.eye(51)[0]), np.ones((51, 1)))
+    even = tables(model, np.zeros((1, 2, 1)), np.zeros((1, 2, 2)))
+    value, gradient = controller_gradient(even, model, "istate(lanes=20000)")
+    assert value == pytest.approx(0.95**49 / 2, rel=0.03)
+    assert gradient["actions"][0, 0, 0] == pytest.approx(0.95**49 / 4, rel=0.25)
