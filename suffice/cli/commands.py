@@ -213,13 +213,11 @@ def control(
     as_json: Json = False,
 ) -> None:
     """Train an agent on a frozen encoder, and give its return."""
-    from suffice.encoders.foreign import is_belief
     from suffice.registry import build
 
     if read_out and not encoder:
         raise SufficeError("--read-out needs --encoder DIR, the folder of a filter or a smoother.")
     frozen = encoder_from(encoder, read_out) if encoder else None
-    frozen = suffice.encoders.Belief.of(env) if is_belief(frozen) else frozen
     chosen = build("agent", agent).changed(**settings_from(sets, steps))
     deliver(
         lambda: suffice.control(frozen, env, agent=chosen, seed=seed, episodes=episodes),

@@ -67,13 +67,13 @@ def control(
 ) -> Control:
     """Train an agent on a frozen encoder's z or, given None, on the world's own observations.
 
-    "truth" and "raw" name the references that need no training.
+    "truth", "raw" and, in a POMDP, "belief" name the references that need no training.
     `settings`, such as `steps`, change the agent's. The final return is the last policy's, acting greedily
     on `episodes` fresh episodes: by default 500, or 100 under the host driver. Each point of the
     learning curve uses 100 others, or 16.
     """
     world = as_env(env)
-    require_causal(encoder := as_encoder(encoder, world.spec))
+    require_causal(encoder := as_encoder(encoder, world.spec, world))
     expect(
         encoder, Encoder | None, 'an encoder (from train or load_encoder), a callable, "truth", "raw" or None'
     )

@@ -1,5 +1,3 @@
-import json
-import shlex
 import signal
 import subprocess
 import sys
@@ -8,27 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-from suffice.cli.main import main
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-
-    def run(line, status=0):
-        monkeypatch.setattr(sys, "argv", ["suffice", *shlex.split(line)])
-        with pytest.raises(SystemExit) as exit_:
-            main()
-        output = capsys.readouterr()
-        assert exit_.value.code == status, output.err
-        if status:
-            assert output.out == ""
-            return output.err
-        return json.loads(output.out) if "--json" in line else output.out
-
-    return run
 
 
 def test_collect_train_probe_control_and_play(run):

@@ -1,5 +1,4 @@
 import json
-import signal
 import subprocess
 import sys
 
@@ -10,7 +9,6 @@ import pytest
 import suffice
 from suffice import SufficeError
 from suffice.analysis.controllers import cells
-from suffice.cli.main import main
 from suffice.rl import Ascent
 
 DOORS = """discount: 0.5 values: reward
@@ -24,21 +22,9 @@ R: open-left : right : * : * -1   R: open-right : left : * : * -1
 """
 
 
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
+@pytest.fixture(autouse=True)
+def doors(tmp_path):
     (tmp_path / "doors.pomdp").write_text(DOORS)
-
-    def run(line, status=0):
-        monkeypatch.setattr(sys, "argv", ["suffice", *line.split()])
-        with pytest.raises(SystemExit) as exit_:
-            main()
-        output = capsys.readouterr()
-        assert exit_.value.code == status, output.err
-        return output.err if status else json.loads(output.out) if "--json" in line else output.out
-
-    return run
 
 
 def test_inspect_describes_a_file_without_jax(run):
