@@ -160,7 +160,9 @@ class Search:
         world, is_mixed = self.task.world, self.method.needs_tables and self.ascent.starts == "mixed"
         if is_mixed and self.task.discount < 1 and isinstance(world, PartlyObserved):
             with suppress(SufficeError):
-                return replace(self, task=Task.of(world.changed(continuing=True), "average"))
+                task = Task.of(world.changed(continuing=True), "average")
+                steps = self.plan.steps if _is_large(task, self.ascent.nodes) else _PATIENCE
+                return replace(self, task=task, ascent=self.ascent.changed(steps=min(steps, self.plan.steps)))
         return None
 
     def _climb(
