@@ -169,14 +169,15 @@ DESCRIBED = PlainSerializer(describe, when_used="unless-none")
 def load_plugin(path: Path) -> None:
     """Run a user's Python file, so that its `register` calls take effect."""
     spec = importlib.util.spec_from_file_location(f"suffice_plugin_{path.stem}", path)
-    if not path.is_file() or spec is None or spec.loader is None:
+    if not path.is_file() or spec is None:
         raise SufficeError(f"No plug-in at {path}. Give the path of a .py file.")
     # Last, so that a file beside it can be imported but shadows no library.
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        # Cached bytecode would hide an edit of the same length within the same second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except ModuleNotFoundError as error:
         raise SufficeError(
             f"The plug-in {path} cannot import '{error.name}'. Install it, or put it beside the plug-in."

@@ -21,7 +21,8 @@ from suffice.settings import Settings
 from suffice.spaces import Spec
 from suffice.studies.definition import Dataset, Study
 from suffice.studies.exact_cells import search_in
-from suffice.studies.fingerprints import Content, Files, Plugins, Stamps, digest
+from suffice.studies.fingerprints import Content, Files, Stamps, digest
+from suffice.studies.plugins import Plugins
 from suffice.studies.recipes import OWN_NAMES
 
 

@@ -10,7 +10,9 @@ import sys
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 from graphlib import TopologicalSorter
+from tempfile import TemporaryDirectory
 
 import jax
 import psutil
@@ -40,8 +42,12 @@ def default_workers() -> int:
 
 
 class _Worker:
-    def __init__(self, gpu: str) -> None:
-        self.environment = os.environ | SINGLE_THREAD | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
+    def __init__(self, gpu: str, compiled: str) -> None:
+        """What one worker compiles, the others load from the folder `compiled`."""
+        cache = {"JAX_COMPILATION_CACHE_DIR": compiled, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1"}
+        self.environment = (
+            cache | dict(os.environ) | SINGLE_THREAD | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
+        )
         self._start()
 
     def _start(self) -> None:
@@ -78,28 +84,31 @@ def run_locally(run: Run, stages: Sequence[Stage], workers: int) -> Generator[tu
     places, devices = {stage.name: place for place, stage in enumerate(stages)}, gpus() or [""]
     order = TopologicalSorter({own.name: places.keys() & own.needs.values() for own in stages})
     order.prepare()
-    crew = [_Worker(devices[index % len(devices)]) for index in range(min(workers, len(stages)))]
-    ready: list[Stage] = []
+    compiled = TemporaryDirectory(prefix="suffice-", ignore_cleanup_errors=True)
+    crew = [
+        _Worker(devices[index % len(devices)], compiled.name) for index in range(min(workers, len(stages)))
+    ]
+    idle, ready = crew[::-1], list[Stage]()
     busy: dict[Future[str], tuple[_Worker, Stage]] = {}
 
-    def priority(stage: Stage, worker: _Worker) -> tuple[int, ...]:
+    def priority(worker: _Worker, stage: Stage) -> tuple[int, ...]:
         """Long chains first, so that none is left for the end; then code that this worker has compiled."""
         place, known = places[stage.name], stage.family in worker.families
         taken = not known and any(stage.family in other.families for other in crew)
         return place // (_WINDOW * len(crew)), taken, stage.depth, not known, place
 
-    with ThreadPoolExecutor(workers) as threads:
+    with compiled, ThreadPoolExecutor(workers) as threads:
         try:
             while order.is_active():
                 ready += [stages[places[name]] for name in order.get_ready()]
-                for worker in [own for own in crew if own not in (pair[0] for pair in busy.values())][
-                    : len(ready)
-                ]:
-                    ready.remove(stage := min(ready, key=lambda own, worker=worker: priority(own, worker)))  # type: ignore[misc]
+                while idle and ready:
+                    worker = idle.pop()
+                    ready.remove(stage := min(ready, key=partial(priority, worker)))
                     worker.send(run, stage)
                     busy[threads.submit(worker.answer, stage)] = worker, stage
                 for ended in wait(busy, return_when=FIRST_COMPLETED).done:
-                    _, stage = busy.pop(ended)
+                    worker, stage = busy.pop(ended)
+                    idle.append(worker)
                     yield stage, ended.result()
                     order.done(stage.name)
         finally:
