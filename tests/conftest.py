@@ -23,6 +23,13 @@ def own_registry():
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def room_for_compiled_code():
+    from suffice.studies.attempting import make_room_to_compile
+
+    make_room_to_compile()
+
+
 @pytest.fixture(scope="session")
 def reference():
     if not os.environ.get("SUFFICE_REFERENCE_DATA"):

@@ -6,7 +6,7 @@ from pathlib import Path
 COMMAND = str(Path(sys.executable).with_name("suffice"))
 NASTY = "=<script>$x_1$ 5%/'\"`touch pwned`"
 PLUGIN = f"""
-import os, sys
+import os, signal, sys
 sys.path.insert(0, {str(Path(__file__).parent)!r})
 import suffice, worlds
 
@@ -18,6 +18,14 @@ class Lamp(worlds.Lamp):
 class Crash(suffice.objectives.State):
     def loss(self, *arguments):
         os._exit(7)
+
+@suffice.register("objective", "warned")
+class Warned(suffice.objectives.State):
+    def loss(self, *arguments):
+        if "SLURM_RESTART_COUNT" not in os.environ:
+            signal.raise_signal(signal.SIGUSR2)  # As Slurm warns of a time limit.
+            os._exit(7)
+        return super().loss(*arguments)
 
 @suffice.register("objective", "diverge")
 class Diverge(suffice.objectives.State):

@@ -1,5 +1,6 @@
 """One attempt at one stage, in a worker or in a Slurm job."""
 
+import gc
 import os
 import shutil
 import sys
@@ -10,6 +11,7 @@ from inspect import ismodule
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 from filelock import FileLock
 
 from suffice import progress, registry, storage
@@ -22,6 +24,7 @@ SINGLE_THREAD = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
 """Thread count changes the low bits of a sum, so every stage runs in a process with this environment."""
+_MOST_MAPS = 30_000
 _CHANGED = "has changed since the study began. Run the same command again."
 
 
@@ -64,6 +67,13 @@ def with_log(cause: str, stage: str) -> str:
     return f"{cause} (Log: {Folder(Path()).log(stage)})"
 
 
+def make_room_to_compile() -> None:
+    """One agent's compiled code holds some 1,600 memory maps, and Linux aborts a process at about 65,000."""
+    if (maps := Path("/proc/self/maps")).exists() and maps.read_bytes().count(b"\n") > _MOST_MAPS:
+        jax.clear_caches()
+        gc.collect()
+
+
 def _finish(run: Run, stage: Stage, study: Folder) -> None:
     # Imported here, so that the process that schedules need not.
     from suffice.resuming import checkpoints_in
@@ -76,6 +86,7 @@ def _finish(run: Run, stage: Stage, study: Folder) -> None:
             raise _InheritedError(
                 study.cause(need) or with_log(f"It needs {need}, whose job ended early.", need)
             )
+    make_room_to_compile()
     loaded = _loaded(tuple(run.plugins), tuple(run.sources), run.code)
     work, result = study.work(stage.name), study.result(stage.name)
     for left in [work / "made", *work.rglob(f"{storage.DRAFT}*")]:

@@ -21,8 +21,6 @@ from suffice.studies.attempting import SINGLE_THREAD, Run, with_log
 from suffice.studies.stages import Stage
 
 _WORKER_BYTES = 1.75 * 2**30
-_MOST_FAMILIES = 40
-"""Compiled code is never freed, so a worker is replaced after this many kinds of it."""
 _WINDOW = 64
 """Stages go in batches of about this many, so that the first comparisons of a long study finish early."""
 
@@ -57,9 +55,7 @@ class _Worker:
         self.families: set[str] = set()
 
     def send(self, run: Run, stage: Stage) -> None:
-        if self.process.poll() is not None or len(self.families | {stage.family}) > _MOST_FAMILIES:
-            self.stop()
-            self.process.wait()
+        if self.process.poll() is not None:
             self._start()
         self.families.add(stage.family)
         assert self.process.stdin

@@ -162,12 +162,9 @@ def test_slurm_gives_the_same_results_through_a_logout_pre_emption_and_a_time_li
         wait_for(lambda: list(out.glob("logs/*/*.log")), "a job to start")
         said("sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
         wait_for(lambda: "Restarts=1" in said("scontrol", "show", "jobs"), "the pre-emption")
-        wait_for(lambda: list(out.glob("logs/encoders/*.log")), "a later job")
-        said("scancel", "--me", "--state=RUNNING", "--signal=USR2")  # As Slurm warns of a time limit.
         subprocess.run([COMMAND, "study", file, "--out", out, *ask], check=True)
         scripts = [path.read_text() for path in out.glob("slurm/*_submission.sh")]
         assert len(scripts) == 3
-        assert any("Requeued job" in path.read_text() for path in out.glob("slurm/*.out"))
         assert all(
             "--array=0-1" in own and "--partition=usual" in own and "script>" not in own for own in scripts
         )
@@ -190,9 +187,14 @@ def test_slurm_gives_the_same_results_through_a_logout_pre_emption_and_a_time_li
             suffice.study(file, out, settings={"episodes": 7, "slurm.partition": "none such"}, slurm=True)
         wait_for(lambda: not said("squeue", "--noheader"), "the held jobs to be replaced")
         [cause] = suffice.study(
-            file, out, seeds=[0], settings={"representations": "crash", "audit": False}, slurm=True
+            file,
+            out,
+            seeds=[0],
+            settings={"representations": ["crash", "warned"], "audit": False},
+            slurm=True,
         ).failures.values()
         assert "ended early" in cause
+        assert len(list(out.glob("cells/*warned*/policy"))) == 1
     assert not list(tmp_path.rglob("pwned"))
 
 
