@@ -29,7 +29,7 @@ Word = Annotated[
     str, BeforeValidator(lambda own: str(own) if type(own) is int else own), Field(pattern=r"^[^\r\n]+$")
 ]
 _ENDED_EARLY = "Slurm job {} ended early; its output is in slurm/. If memory ran out, raise slurm.memory."
-_MOST_TIME_LIMITS, _WARNING_SECONDS = 100, 60
+_MOST_TIME_LIMITS, _WARNING_SECONDS, _WINDING_DOWN_SECONDS = 100, 60, 60
 _LOOKS_AFTER_ENDING, _LONGEST_PAUSE = 3, 30
 """A network disk can show a job's files some time after the job has left the queue."""
 
@@ -136,7 +136,11 @@ class _Queue:
 
     def adopt(self, stages: Sequence[Stage]) -> None:
         """A queued job stays in use, unless it asked for other resources or would start before a need."""
-        active = {job for job, state in self.active().items() if state != "COMPLETING"}
+        # A job that is winding down may have been cancelled, or may be pre-empted and come back.
+        deadline = time.monotonic() + _WINDING_DOWN_SECONDS
+        while "COMPLETING" in (states := self.active()).values() and time.monotonic() < deadline:
+            time.sleep(1)
+        active = {job for job, state in states.items() if state != "COMPLETING"}
         if not (active and self.record.exists()):
             return
         earlier, names = json.loads(self.record.read_bytes()), {stage.name for stage in stages}
