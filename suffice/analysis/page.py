@@ -11,10 +11,8 @@ from suffice.analysis.audit.tables import Audit
 from suffice.analysis.exact import figures as exact_figures
 from suffice.analysis.models import Models
 from suffice.analysis.paper import Paper
-from suffice.analysis.statistics import with_interval
 from suffice.analysis.summary import Summary
 from suffice.analysis.verdicts import MARGIN
-from suffice.results import number
 
 
 def render_page(template: str, title: str, paper: Paper | None = None, **content: Any) -> str:
@@ -26,7 +24,6 @@ def render_page(template: str, title: str, paper: Paper | None = None, **content
         lstrip_blocks=True,
         extensions=["jinja2.ext.do"],
     )
-    environment.filters |= {"number": number, "with_interval": with_interval}
     environment.globals["paper"] = paper or Paper()
     with matplotlib.style.context(["default", figures.STYLE]):
         return environment.get_template(f"{template}.html.jinja").render(

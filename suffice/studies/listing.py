@@ -23,9 +23,8 @@ class Listing:
     def heading(self) -> str:
         left = ", ".join(f"{kind} {count:,}" for kind, count in self.stages.items())
         done = self.statuses.count("done")
-        return f"{self.title}: {done:,} of {len(self.cells):,} cells done" + f"; left to run: {left}" * bool(
-            left
-        )
+        progress = f"{self.title}: {done:,} of {len(self.cells):,} cells done"
+        return f"{progress}; left to run: {left}" if left else progress
 
     def to_json(self) -> dict[str, Any]:
         cells = [
