@@ -124,7 +124,13 @@ def test_twenty_kills_at_random_moments(file, tmp_path):
     (eager := tmp_path / "eager.py").write_text(
         "from suffice import resuming\nresuming.SECONDS_BETWEEN_SAVES = 0"
     )
-    sets = ["envs=pendulum", "data.steps=3000", "training.steps=3000", "agent.steps=3000", "seeds=0,1,2"]
+    sets = [
+        "envs=pendulum",
+        "data.steps=3000",
+        "training.steps=3000",
+        "agent.steps=3000",
+        "seeds=0,1,2,3,4,5",
+    ]
     command = [COMMAND, "study", file, "--plugin", eager, *(f"--set={own}" for own in sets), "--out"]
     subprocess.run([*command, tmp_path / "whole", "--workers=1"], check=True)
     random, resumed = np.random.default_rng(0), set()
