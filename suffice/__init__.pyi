@@ -11,6 +11,7 @@ from .analysis.controllers.searching import controller as controller
 from .analysis.exact.search import counterexample as counterexample
 from .analysis.exact.sufficiency import sufficiency as sufficiency
 from .analysis.exact.survey import exact as exact
+from .analysis.forecasting import forecast as forecast
 from .analysis.probing import probe as probe
 from .data.collection import collect as collect
 from .data.features import export as export

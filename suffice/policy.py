@@ -23,6 +23,11 @@ class TimeStep(NamedTuple):
     visible: dict[str, Array]
     """Whether each label can be seen now. A label that is left out always can."""
 
+    @classmethod
+    def first(cls, observation: Array) -> "TimeStep":
+        """With no labels."""
+        return cls(observation, jnp.float32(0), jnp.array(False), jnp.array(False), {}, {})
+
     @property
     def ended(self) -> Array:
         return self.terminated | self.truncated
@@ -97,6 +102,11 @@ class Rule:
 
     def check(self, spec: Spec) -> None:
         check_actions(self.actions, spec)
+
+
+def plans(policy: Any) -> bool:
+    """Whether each action takes a search. Instances then gain nothing side by side, and run one by one."""
+    return getattr(policy, "plans", False)
 
 
 def check_actions(actions: Actions, spec: Spec) -> None:

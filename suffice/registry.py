@@ -22,6 +22,7 @@ _entries: dict[str, dict[str, str | Callable[..., Any]]] = {
         "catcher-grip": "suffice.envs.catcher:with_gripper",
         "pendulum": "suffice.envs.pendulum:Pendulum",
         "pendulum-mass": "suffice.envs.pendulum_mass:PendulumMass",
+        "cartpole-swing-up": "suffice.envs.cart_pole:CartPoleSwingUp",
         "dark-room": "suffice.envs.dark_room:DarkRoom",
         "heaven-hell": "suffice.envs.heaven_hell:HeavenHell",
         "mountain-hike": "suffice.envs.mountain_hike:MountainHike",
@@ -62,7 +63,17 @@ _entries: dict[str, dict[str, str | Callable[..., Any]]] = {
         for name in ("forward", "state", "inverse", "multi-step-inverse", "reward", "kept")
     },
     "encoder": {},
-    "agent": {"sac": "suffice.rl.sac:SAC"},
+    "agent": {
+        "sac": "suffice.rl.sac:SAC",
+        "pets": "suffice.rl.model_based.pets:PETS",
+        "mbpo": "suffice.rl.model_based.mbpo:MBPO",
+        "pets-paper": "suffice.rl.model_based.pets:as_in_the_paper",
+        "mbpo-paper": "suffice.rl.model_based.mbpo:as_in_the_paper",
+    },
+    "reward": {
+        "pendulum": "suffice.envs.pendulum:reward",
+        "cartpole-swing-up": "suffice.envs.cart_pole:reward",
+    },
 }
 KINDS = tuple(_entries)
 BUILT_IN_WORLDS = tuple(name for name in _entries["env"] if name not in ("gymnasium", "ple"))
@@ -130,10 +141,11 @@ def factory(kind: str, name: str) -> Callable[..., Any]:
 
 
 def name_of(part: object) -> str:
-    """The name that a part's class is registered under, or else the class's own name."""
-    address = _address(type(part))
+    """The name that a function, or a part's class, is registered under; or else its own name."""
+    maker = part if inspect.isfunction(part) else type(part)
+    address = _address(maker)
     found = (name for kind in _entries.values() for name, entry in kind.items() if _address(entry) == address)
-    return next(found, type(part).__name__)
+    return next(found, maker.__name__)
 
 
 def spelled(part: object) -> str:
@@ -162,6 +174,12 @@ def named(kind: str) -> BeforeValidator:
     return BeforeValidator(lambda given: build(kind, given))
 
 
+def function(kind: str) -> BeforeValidator:
+    """Annotation for a settings field that holds a function, which may be given by name."""
+    return BeforeValidator(lambda given: factory(kind, given) if isinstance(given, str) else given)
+
+
+BY_NAME = PlainSerializer(name_of, when_used="unless-none")
 DESCRIBED = PlainSerializer(describe, when_used="unless-none")
 """Annotation that dumps a part whole. Pydantic alone would drop a subclass's fields."""
 

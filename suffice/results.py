@@ -52,6 +52,14 @@ def mean_and_error(metric: str, values: "np.ndarray", **columns: Any) -> list[Ro
     return [measured(metric, values.mean(), **columns), measured(f"{metric}_error", error, **columns)]
 
 
+def clustered_error(terms: "np.ndarray", episodes: "np.ndarray") -> float:
+    """The standard error of their mean. The terms of one episode are not independent."""
+    import numpy as np
+
+    count, totals = len(np.unique(episodes)), np.bincount(episodes, terms - terms.mean())
+    return math.sqrt((totals**2).sum() * count / (count - 1)) / len(terms) if count > 1 else math.nan
+
+
 @dataclass(frozen=True, repr=False)
 class Results:
     """Base of result records: they print as a table and convert to a pandas frame."""

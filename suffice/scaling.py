@@ -16,18 +16,26 @@ Scaling = dict[str, Any]
 _VALUES_AT_ONCE = 2**22
 
 
-def fit_scaling(values: np.ndarray, rows: np.ndarray) -> Scaling:
-    """Zero mean and unit variance over `rows`, read in chunks. A constant column gets the smallest gain."""
-    chunks = chunks_of(values, rows)
+def require_all_finite(values: np.ndarray) -> None:
     # The extremes are NaN or infinite if any value is, and finding them copies nothing.
     if not np.isfinite([values.min(), values.max()]).all():
         raise SufficeError("The observations or features hold NaN or infinite values. Remove or fill them.")
+
+
+def fit_scaling(values: np.ndarray, rows: np.ndarray) -> Scaling:
+    """Zero mean and unit variance over `rows`, read in chunks. A constant column gets the smallest gain."""
+    chunks = chunks_of(values, rows)
+    require_all_finite(values)
     centre = sum(values[chunk].sum(0, dtype=np.float64) for chunk in chunks) / len(rows)
     spread = np.sqrt(sum(((values[chunk] - centre) ** 2).sum(0) for chunk in chunks) / len(rows))
+    return standardising(centre, spread)
+
+
+def standardising(centre: Any, spread: Any, xp: Any = np) -> Scaling:
     # Variation at the level of float32 rounding is not information.
-    varies = spread > 2e-7 * np.abs(centre)
-    gain = 1 / np.where(varies, spread, spread[varies].max() if varies.any() else 1)
-    return {"centre": np.asarray(centre, np.float32), "gain": gain.astype(np.float32)}
+    varies = spread > 2e-7 * xp.abs(centre)
+    gain = 1 / xp.where(varies, spread, xp.where(varies.any(), (spread * varies).max(), 1))
+    return {"centre": xp.asarray(centre, np.float32), "gain": xp.asarray(gain, np.float32)}
 
 
 def scaling_for(space: Observations, values: np.ndarray, rows: np.ndarray) -> Scaling | None:

@@ -2,12 +2,13 @@
 
 import ast
 import re
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from suffice.errors import SufficeError, unknown
 
+Base = TypeVar("Base", bound="Settings")
 _WORDS = {"true": True, "false": False, "none": None}
 _NUMBER = r"-?\d*\.?\d+(?:[eE][-+]?\d+)?"
 
@@ -42,6 +43,10 @@ class Settings(BaseModel):
     def changed(self, /, **values: Any) -> Self:
         """A copy with these settings replaced, and checked."""
         return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | values)
+
+    def only(self, base: type[Base]) -> Base:
+        """The settings that a base class has, as one of those."""
+        return base(**{name: getattr(self, name) for name in base.model_fields})
 
 
 def parse_call(text: str) -> tuple[str, dict[str, Any]]:

@@ -5,6 +5,8 @@ from .exact.joint import Joint as Joint
 from .exact.partitions import bisimulation as bisimulation
 from .exact.partitions import q_partition as q_partition
 from .exact.search import Search as Search
+from .forecasting import Forecasting as Forecasting
+from .forecasting import Forecasts as Forecasts
 from .kalman import exact_gap as exact_gap
 from .kalman import kalman_log_likelihood as kalman_log_likelihood
 from .likelihood import log_likelihood as log_likelihood

@@ -27,6 +27,7 @@ class Comparison:
     def __init__(self, env: str, rows: Sequence[Row], point: Mapping[str, Any] | None = None) -> None:
         self.env, self.point = env, point or {}
         self.title = titled(env, self.point)
+        self.agent = next((row.agent for row in rows if row.agent), "")
         self.representations = list(dict.fromkeys(row.representation for row in rows))
         self.seeds = list(dict.fromkeys(row.seed for row in rows if row.seed is not None))
         self._finals: dict[str, dict[tuple[str, str, int | None], Row]] = {}

@@ -1,7 +1,8 @@
 """The report's figures. Each function draws one, from a comparison and its exhibits."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import cycle
 
 import matplotlib
@@ -200,9 +201,15 @@ def add_legend(figure: Figure) -> None:
 def draw_curves(
     axes: Axes, comparison: Comparison, tables: Mapping[str, pd.DataFrame], marker: str = ""
 ) -> None:
+    draw_shaded(axes, tables, partial(colour, comparison), marker)
+
+
+def draw_shaded(
+    axes: Axes, tables: Mapping[str, pd.DataFrame], shade_of: Callable[[str], str], marker: str = ""
+) -> None:
     """For each table of steps by seeds: the mean, its 95% interval, and each seed."""
     drawn = {name: curves for name, curves in tables.items() if len(curves)}
-    shades = [colour(comparison, name) for name in drawn]
+    shades = list(map(shade_of, drawn))
     for curves, shade in zip(drawn.values(), shades, strict=True):
         # One line with a gap after each seed draws far faster than a line for each.
         places = np.tile(np.append(curves.index, np.nan), curves.shape[1])

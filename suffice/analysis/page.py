@@ -5,7 +5,7 @@ from typing import Any
 import jinja2
 import matplotlib.style
 
-from suffice.analysis import figures, model_figures, sweep_figures
+from suffice.analysis import figures, model_figures, planning_figures, sweep_figures
 from suffice.analysis.audit import figures as audit_figures
 from suffice.analysis.audit.tables import Audit
 from suffice.analysis.exact import figures as exact_figures
@@ -33,6 +33,7 @@ def render_page(template: str, title: str, paper: Paper | None = None, **content
             exact_figures=exact_figures,
             model_figures=model_figures,
             audit_figures=audit_figures,
+            planning_figures=planning_figures,
             sweep_figures=sweep_figures,
             Summary=Summary,
             Audit=Audit,

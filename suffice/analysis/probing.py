@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from suffice.analysis.alignment import alignment, doubts
+from suffice.analysis.alignment import doubts
 from suffice.analysis.audit.aliasing import Aliased
 from suffice.analysis.audit.auditing import Parts, audited, has_evidence, parts_of, world_of
 from suffice.analysis.audit.subject import Subject
@@ -17,7 +17,6 @@ from suffice.analysis.decoders import KINDS, commonest_share, score, score_name
 from suffice.analysis.reported import Reported
 from suffice.analysis.verdicts import Verdict, judge, skill
 from suffice.data.episodes import A_DATASET, Episodes
-from suffice.data.features import features_for
 from suffice.data.summary import coverage
 from suffice.encoders.base import Encoder
 from suffice.encoders.belief import Belief
@@ -152,19 +151,10 @@ def probe(
     )
     for acting in filter(None, (judge_of_values, policy)):
         acting.check(world.spec if world else data.spec)
-    if isinstance(encoder := as_encoder(encoder, data.spec, world), Encoder | Smoothed):
-        subject, related = Subject.of(encoder, data, seed), True
-    else:
-        subject = Subject(None, _features(encoder, data), data, seed)
-        related = aligned or alignment(subject.features, data).unshifted().related
+    subject, related = Subject.given(as_encoder(encoder, data.spec, world), data, seed, aligned)
 
     probes = _label_probes(subject, reference, related) if labels and data.spec.labels else Probes((), (), {})
     found = audited(subject, parts, world, judge_of_values, policy)
-    columns: dict[str, Any] = {
-        "env": data.origin.get("name", ""),
-        "representation": subject.name,
-        "seed": int(seed),
-    }
     if not (probes.rows or found.rows):
         raise SufficeError(" ".join(["Nothing is left to probe.", *found.notes]))
     if not isinstance(subject.encoder, NeuralEncoder | ReadOut | Smoothed | Raw | Truth | Belief | Memory):
@@ -172,15 +162,8 @@ def probe(
         found.notes.append(_UNKNOWN_DATA)
     if subject.encoder is None and not aligned:
         found.notes += doubts(related, probes.verdicts.values())
-    rows = tuple(replace(row, **columns) for row in (*probes.rows, *found.rows))
+    rows = subject.named([*probes.rows, *found.rows])
     return replace(probes, rows=rows, aliased=tuple(found.aliased), notes=tuple(found.notes))
-
-
-def _features(given: Any, data: Episodes) -> np.ndarray:
-    if not hasattr(given, "items"):
-        wanted = "an encoder (from train or load_encoder), a callable, or an array of features"
-        expect(np.asarray(given) if hasattr(given, "__array__") else given, np.ndarray | list, wanted)
-    return features_for(given, data)
 
 
 def _label_probes(subject: Subject, reference: Encoder | bool, related: bool) -> Probes:

@@ -31,7 +31,7 @@ class Sweep:
 
     @cached_property
     def figures(self) -> dict[tuple[str, str], str]:
-        """No agent changes what an encoder keeps, so a sweep of agents leaves the probes out."""
+        """No agent changes what an encoder keeps, so a sweep of its settings leaves the probes out."""
         every = {key: title for own in self.comparisons for key, title in Summary(own).figures.items()}
         of_agent = self.setting.partition(".")[0] == "agent"
         return {key: title for key, title in every.items() if key[0] == "return" or not of_agent}
@@ -51,9 +51,12 @@ class Sweep:
 
 
 def sweeps(comparisons: Sequence[Comparison]) -> list[Sweep]:
-    """One for each setting, in each world and at each value of the other settings. None is averaged away."""
+    """One for each setting, in each world and at each value of the other settings. None is averaged away.
+
+    Agents have a section of their own.
+    """
     lines: dict[tuple[str, str, str], list[Comparison]] = {}
-    for setting in dict.fromkeys(key for own in comparisons for key in own.point):
+    for setting in dict.fromkeys(key for own in comparisons for key in own.point if key != "agent"):
         for own in (each for each in comparisons if setting in each.point):
             lines.setdefault((setting, own.env, repr(_without(own, setting))), []).append(own)
     found = (Sweep(setting, line) for (setting, *_), line in lines.items() if len(line) > 1)

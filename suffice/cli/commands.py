@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import suffice
-from suffice.cli import controllers, studies
+from suffice.cli import controllers, probing, studies
 from suffice.cli.options import (
     DataPath,
     EnvName,
@@ -46,6 +46,8 @@ app = typer.Typer(
 app.command()(studies.study)
 app.command()(studies.preset)
 app.command()(studies.report)
+app.command()(probing.probe)
+app.command()(probing.forecast)
 app.command()(controllers.controller)
 
 
@@ -128,71 +130,6 @@ def train(
 
 
 @app.command()
-def probe(
-    data: DataPath,
-    encoder: Annotated[
-        str | None, typer.Option(help="An encoder's folder, a plug-in's name for one, or belief.")
-    ] = None,
-    features: Annotated[
-        Path | None, typer.Option(help="A .npy with a row for each observation; or a keyed .npz or .csv.")
-    ] = None,
-    aligned: Annotated[
-        bool, typer.Option("--aligned", help="Vouch for the order of the features' rows.")
-    ] = False,
-    read_out: ReadOut = None,
-    reference: Annotated[Path | None, typer.Option(help="A supervised encoder; else one is trained.")] = None,
-    labels: Annotated[bool, typer.Option(help="Probe the labels; without, only the audit runs.")] = True,
-    audit: Annotated[
-        str, typer.Option(help="all, none, or some of values,transitions,aliasing,curve,shuffled,visited.")
-    ] = "all",
-    env: Annotated[
-        str | None, typer.Option(help="The data's world; else the one it was collected from.")
-    ] = None,
-    critic: Annotated[
-        Path | None, typer.Option(help="A policy from `control --encoder truth`; else one is trained.")
-    ] = None,
-    policy: PolicyPath = None,
-    out: ReportOut = None,
-    reads: Reads = None,
-    seed: Seed = 0,
-    force: Force = False,
-    plugins: Plugins = None,
-    as_json: Json = False,
-) -> None:
-    """Show what an encoder keeps, what it confuses, and what that costs."""
-    from suffice.data.features import read_features
-
-    if encoder and not features:
-        subject: Any = encoder_from(encoder, read_out)
-    elif features and not encoder and not read_out:
-        subject = read_features(features)
-    else:
-        raise SufficeError("Give one of --encoder DIR and --features FILE.npy.")
-    ceiling: Any = suffice.load_encoder(reference) if reference else True
-    agents: dict[str, Any] = {
-        name: own and suffice.load_policy(own) for name, own in (("critic", critic), ("policy", policy))
-    }
-    parts: Any = {"all": True, "none": False}.get(audit, audit)
-    deliver(
-        lambda: suffice.probe(
-            subject,
-            dataset(data, reads),
-            seed=seed,
-            reference=ceiling,
-            labels=labels,
-            aligned=aligned,
-            audit=parts,
-            env=env,
-            **agents,
-        ),
-        "report",
-        out,
-        force,
-        as_json,
-    )
-
-
-@app.command()
 def control(
     env: EnvName,
     encoder: Annotated[
@@ -200,11 +137,14 @@ def control(
         typer.Option(help="An encoder's folder or name, truth or belief; else the agent sees the world."),
     ] = None,
     read_out: ReadOut = None,
-    agent: Annotated[str, typer.Option(help="An agent: sac, or 'sac(discount=0.99)'.")] = "sac",
+    agent: Annotated[str, typer.Option(help="sac, pets or mbpo; with settings, 'pets(horizon=30)'.")] = "sac",
     steps: Annotated[int | None, typer.Option(help="Steps in the world.")] = None,
     episodes: Annotated[
-        int | None, typer.Option(help="Behind the final return: 500, or 100 outside JAX.")
+        int | None, typer.Option(help="Behind the final return: 500, 100 outside JAX, or fewer for PETS.")
     ] = None,
+    baselines: Annotated[
+        bool, typer.Option(help="Also run what PETS and MBPO are measured against, and check their model.")
+    ] = True,
     out: PolicyOut = None,
     sets: Sets = None,
     seed: Seed = 0,
@@ -220,7 +160,7 @@ def control(
     frozen = encoder_from(encoder, read_out) if encoder else None
     chosen = build("agent", agent).changed(**settings_from(sets, steps))
     deliver(
-        lambda: suffice.control(frozen, env, agent=chosen, seed=seed, episodes=episodes),
+        lambda: suffice.control(frozen, env, agent=chosen, seed=seed, episodes=episodes, baselines=baselines),
         "policy",
         out,
         force,

@@ -22,7 +22,7 @@ from suffice.envs.driver import Episode, play_episodes
 from suffice.envs.host import AnyEnv, HostEnv
 from suffice.envs.lookup import AWorld, as_env, title_of
 from suffice.errors import SufficeError, expect
-from suffice.policy import Policy
+from suffice.policy import Policy, plans
 from suffice.spaces import OPEN_ENDED, Spec
 
 _BYTES_AT_ONCE, _LANES = 2**24, 16
@@ -95,10 +95,9 @@ def _played(env: AnyEnv, policy: Policy, key: Array, steps: int) -> Generator[Ep
     """Batches of whole episodes, without end."""
     spec, (world, actor) = env.spec, host.paired(env, policy)
     at_once = int(np.clip(_BYTES_AT_ONCE // (spec.horizon * spec.observations.nbytes), 1, 256))
+    at_once, lanes = (1, 1) if plans(actor) else (at_once, int(np.clip(steps // spec.horizon, 1, _LANES)))
     if isinstance(world, HostEnv):
-        with closing(
-            host.episodes(world, actor, key, int(np.clip(steps // spec.horizon, 1, _LANES)))
-        ) as played:
+        with closing(host.episodes(world, actor, key, lanes)) as played:
             yield from (host.stacked([episode]) for episode in played)
     else:
         for first in count(0, at_once):

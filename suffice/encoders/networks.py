@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import ClassVar
 
 import flax.linen as nn
@@ -21,11 +22,12 @@ _BESIDE = 64
 class MLP(nn.Module):
     hidden: tuple[int, ...]
     outputs: int
+    activation: Callable[[Array], Array] = nn.relu
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         for width in self.hidden:
-            x = nn.relu(nn.Dense(width)(x))
+            x = self.activation(nn.Dense(width)(x))
         return nn.Dense(self.outputs)(x)
 
 

@@ -11,7 +11,7 @@ from suffice.encoders.foreign import ForeignEncoder
 from suffice.encoders.plain import Truth
 from suffice.envs.base import Env, stack_labels
 from suffice.envs.host import AnyEnv
-from suffice.policy import Policy, TimeStep, no_action
+from suffice.policy import Policy, TimeStep, no_action, plans
 from suffice.spaces import Spec
 
 
@@ -45,6 +45,10 @@ class EncodedPolicy(struct.PyTreeNode):
     encoder: Encoder
     policy: Policy
     spec: Spec = struct.field(pytree_node=False)
+
+    @property
+    def plans(self) -> bool:
+        return plans(self.policy)
 
     def start(self) -> tuple[Any, Any, Array]:
         return self.encoder.start(), self.policy.start(), no_action(self.spec.actions)

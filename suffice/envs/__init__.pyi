@@ -1,5 +1,6 @@
 from .base import Env as Env
 from .base import World as World
+from .cart_pole import CartPoleSwingUp as CartPoleSwingUp
 from .catcher import Catcher as Catcher
 from .dark_room import DarkRoom as DarkRoom
 from .heaven_hell import HeavenHell as HeavenHell

@@ -1,5 +1,7 @@
 """Pictures of small planar worlds, for people. No encoder sees them."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -17,6 +19,13 @@ def plane(reach: float) -> Array:
 
 def disc(points: Array, centre: ArrayLike | tuple[float, float], radius: float) -> Array:
     return jnp.linalg.norm(points - jnp.asarray(centre)[:, None, None], axis=0) < radius
+
+
+def rod(points: Array, start: Any, reach: Array, radius: float) -> Array:
+    """From `start` to `start` + `reach`."""
+    offsets, reach = points - jnp.asarray(start)[:, None, None], reach[:, None, None]
+    along = jnp.clip((offsets * reach).sum(0, keepdims=True) / (reach**2).sum(), 0, 1)
+    return disc(offsets - along * reach, (0, 0), radius)
 
 
 def painted(*layers: tuple[Array, Colour], background: Array | None = None) -> Array:

@@ -112,3 +112,7 @@ def episode_returns(env: Env, policy: Policy, key: Array, numbers: Array) -> Arr
 
 def select(condition: Array, chosen: Any, otherwise: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
+
+
+def repeated(tree: Any, count: int) -> Any:
+    return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (count, *jnp.shape(leaf))), tree)

@@ -51,18 +51,22 @@ class Pendulum(World):
         state, reward = swing(state, action, mass=1)
         return state, self._timestep(state, reward)
 
+    def state_of(self, observation: Array) -> PendulumState:
+        return PendulumState(jnp.arctan2(observation[1], observation[0]), observation[2], jnp.int32(0))
+
     def picture(self, state: PendulumState) -> Array:
-        x, y = drawing.plane(1.25)
-        tip_x, tip_y = -jnp.sin(state.angle), jnp.cos(state.angle)
-        along = jnp.clip(x * tip_x + y * tip_y, 0, 1)
-        rod = jnp.hypot(x - along * tip_x, y - along * tip_y) < 0.08
-        return drawing.painted((rod, drawing.AMBER))
+        tip = jnp.stack([-jnp.sin(state.angle), jnp.cos(state.angle)])
+        return drawing.painted((drawing.rod(drawing.plane(1.25), (0, 0), tip, 0.08), drawing.AMBER))
 
     def keyboard(self, keys: Set[str]) -> Array:
         return jnp.array([TOP_TORQUE * (("left" in keys) - ("right" in keys))])
 
     def _timestep(self, state: PendulumState, reward: Array) -> TimeStep:
         return self.timestep(state.reading, reward, state.reading)._replace(truncated=state.time >= HORIZON)
+
+
+def reward(observation: Array, action: Array, next_observation: Array) -> Array:
+    return swing(Pendulum().state_of(observation), action, mass=1)[1]
 
 
 def swing(state: PendulumState, action: Array, mass: Array | float) -> tuple[PendulumState, Array]:

@@ -42,6 +42,8 @@ class Actor(struct.PyTreeNode):
     greedy: bool = struct.field(pytree_node=False, default=False)
     critics: Params = None
     """SAC's two, which a final policy keeps for the value probe."""
+    model: Any = None
+    """MBPO's ensemble, which a final policy keeps."""
 
     @property
     def head(self) -> MLP:

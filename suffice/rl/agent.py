@@ -6,13 +6,14 @@ from typing import Any, Self
 from jax import Array
 from pydantic import Field, PositiveInt
 
+from suffice.envs.driver import Transition
 from suffice.errors import SufficeError
 from suffice.fitting import Metrics
 from suffice.policy import Policy
 from suffice.rl.replay import Replay
 from suffice.scaling import Scaling
 from suffice.settings import Settings
-from suffice.spaces import Discrete, Spec
+from suffice.spaces import Discrete, Observations, Spec
 
 _REPLAY_BYTES = 2**30
 
@@ -47,6 +48,12 @@ class Agent(Settings):
                 f"With {agent.worlds} worlds, steps and capacity must be at least {2 * agent.worlds}."
             )
         return agent
+
+    def check_observations(self, observations: Observations) -> None:
+        """Raise `SufficeError` if this agent cannot learn from these."""
+
+    def check_warm_up(self, warm_up: Transition) -> None:
+        """Raise `SufficeError` if real steps contradict these settings."""
 
     @abstractmethod
     def init(self, spec: Spec, scaling: Scaling | None, key: Array) -> Any:

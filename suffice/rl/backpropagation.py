@@ -19,7 +19,7 @@ from suffice.envs.driver import play_episodes
 from suffice.fitting import Metrics, Params, fit
 from suffice.policy import TimeStep, action_features, from_unit, no_action
 from suffice.rl.actor import Actor
-from suffice.rl.controlling import mean_return
+from suffice.rl.returns import mean_return
 from suffice.scaling import Scaling
 from suffice.settings import Settings
 from suffice.spaces import Discrete, Spec

@@ -1,34 +1,43 @@
 """What an agent achieves on a representation."""
 
 import os
-from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from suffice import progress, registry, seeds
+from suffice import progress, registry
 from suffice.encoders.base import Encoder
 from suffice.encoders.foreign import as_encoder
 from suffice.encoders.hosted import encoded
 from suffice.encoders.offline import AnEncoder
 from suffice.encoders.online import EncodedPolicy
 from suffice.encoders.read_outs import require_causal
-from suffice.envs import host
 from suffice.envs.base import yardsticks_of
-from suffice.envs.driver import episode_returns
 from suffice.envs.host import AnyEnv, HostEnv
 from suffice.envs.lookup import AWorld, as_env, title_of
-from suffice.errors import SufficeError, expect
+from suffice.errors import expect
 from suffice.policy import Policy, RandomPolicy
 from suffice.results import Results, Row, mean_and_error, measured, number
+from suffice.rl.actor import Actor
 from suffice.rl.agent import Agent
 from suffice.rl.loop import learn
+from suffice.rl.model_based.exploitation import exploitation_rows
+from suffice.rl.model_based.mbpo import MBPO
+from suffice.rl.model_based.planner import Planner, Planning
+from suffice.rl.model_based.rollouts import TrueDynamics
+from suffice.rl.returns import EPISODES, EPISODES_AT_ONCE, LANES, final_returns, mean_return, require_episodes
+from suffice.rl.sac import SAC
 from suffice.rl.stored import save_policy
 
 END_TO_END = "end-to-end"
-_CHECKPOINTS, _EPISODES_AT_ONCE, _LANES = 10, 100, 16
+_CHECKPOINTS = 10
+_PLANNED_STEPS = {10_000: (10, 100), 1000: (1, 16)}
+"""For a planner's final return, and a point of its curve: the steps to spend, and a span of episodes."""
+_BESIDE = {
+    "control_return": "SAC at the same updates",
+    "true_dynamics_return": "the same planner on the true dynamics",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,9 +49,18 @@ class Control(Results):
 
     def __repr__(self) -> str:
         row = self.rows[-1]
-        others = (
-            f"; {own.target} {number(own.value)}" for own in self.rows if own.metric == "yardstick_return"
-        )
+        finals = [own for own in self.rows if own.step is None]
+        others = [
+            f"; {_BESIDE.get(own.metric, own.target)} {number(own.value)}"
+            for own in finals
+            if own.metric in ("yardstick_return", *_BESIDE)
+        ]
+        others += [
+            f"\nIts model promises {number(own.value)} {own.unit}, where the world pays "
+            f"{number(self.final('paid_return'))}"
+            for own in finals
+            if own.metric == "promised_return"
+        ]
         return (
             f"{row.agent} on {row.representation}: return {number(self.final('return'))} after "
             f"{self.steps:,} steps of {row.env}; uniform actions get {number(self.final('uniform_return'))}"
@@ -63,6 +81,7 @@ def control(
     agent: Agent | str = "sac",
     seed: int = 0,
     episodes: int | None = None,
+    baselines: bool = True,
     **settings: Any,
 ) -> Control:
     """Train an agent on a frozen encoder's z or, given None, on the world's own observations.
@@ -70,7 +89,10 @@ def control(
     "truth", "raw" and, in a POMDP, "belief" name the references that need no training.
     `settings`, such as `steps`, change the agent's. The final return is the last policy's, acting greedily
     on `episodes` fresh episodes: by default 500, or 100 under the host driver. Each point of the
-    learning curve uses 100 others, or 16.
+    learning curve uses 100 others, or 16. A planner, whose every step is slow, plays fewer.
+
+    With `baselines`, MBPO is also set beside plain SAC at the same updates, PETS beside its planner on the
+    true dynamics if the world has `state_of`, and each one's model beside what the world pays.
     """
     world = as_env(env)
     require_causal(encoder := as_encoder(encoder, world.spec, world))
@@ -84,25 +106,40 @@ def control(
         encoder.check(world.spec)
         seen, name = encoded(world, encoder), encoder.name
     chosen = chosen.fitted_to(seen.spec)
-    usual, few = (100, _LANES) if isinstance(seen, HostEnv) else (500, _EPISODES_AT_ONCE)
-    require_episodes(episodes := usual if episodes is None else episodes)
+    if episodes is not None:
+        require_episodes(episodes)
 
-    rows = []
-    with progress.track(f"{registry.name_of(chosen)} on {name}", chosen.steps or 0) as report:
-        for steps, policy in learn(chosen, seen, seed, _CHECKPOINTS):
-            score = mean_return(seen, policy, few, seed, "learning curve")
-            rows.append(measured("return", score, step=steps))
-            report(steps, f"return {score:.2f}")
+    policy, steps, rows, returns = _evaluated(chosen, seen, seed, episodes, name, "return")
+    if baselines and isinstance(chosen, MBPO):
+        _, _, curve, own = _evaluated(chosen.only(SAC), seen, seed, episodes, name, "control_return")
+        rows += [*curve, *mean_and_error("control_return", own)]
+    if baselines and isinstance(policy, Planner) and hasattr(world, "state_of"):
+        own = final_returns(world, policy.replace(model=TrueDynamics(world)), len(returns), seed)
+        rows += mean_and_error("true_dynamics_return", own)
+    if baselines and isinstance(policy, Planner | Actor) and policy.model:
+        rows += exploitation_rows(seen, policy, seed)
     acting = EncodedPolicy(encoder, policy, world.spec) if isinstance(encoder, Encoder) else policy
-    returns = final_returns(seen, policy, episodes, seed)
     return concluded(
         env, acting, returns, rows, name=name, agent=registry.describe(chosen), seed=seed, steps=steps
     )
 
 
-def require_episodes(episodes: int) -> None:
-    if episodes < 1:
-        raise SufficeError(f"A return needs at least 1 episode; got episodes={episodes}.")
+def _evaluated(
+    agent: Agent, seen: AnyEnv, seed: int, episodes: int | None, name: str, metric: str
+) -> tuple[Policy, int, list[Row], np.ndarray]:
+    """The final policy, its steps, the learning curve, and the final returns."""
+    usual, few = (100, LANES) if isinstance(seen, HostEnv) else (EPISODES, EPISODES_AT_ONCE)
+    if isinstance(agent, Planning):
+        usual, few = (
+            int(np.clip(steps // seen.spec.horizon, *span)) for steps, span in _PLANNED_STEPS.items()
+        )
+    rows = []
+    with progress.track(f"{registry.name_of(agent)} on {name}", agent.steps or 0) as report:
+        for steps, policy in learn(agent, seen, seed, _CHECKPOINTS):
+            score = mean_return(seen, policy, few, seed, "learning curve")
+            rows.append(measured(metric, score, step=steps))
+            report(steps, f"return {score:.2f}")
+    return policy, steps, rows, final_returns(seen, policy, episodes or usual, seed)
 
 
 def concluded(
@@ -136,28 +173,3 @@ def concluded(
     }
     origin = {"env": registry.describe(world), "agent": agent, "seed": int(seed)}
     return Control(tuple(replace(row, **columns) for row in (*rows, *finals)), policy, steps, origin)
-
-
-def mean_return(
-    env: AnyEnv, policy: Policy, episodes: int, seed: int = 0, purpose: str = "evaluation"
-) -> float:
-    """The undiscounted return, averaged over episodes that depend on the seed and the purpose alone."""
-    return float(final_returns(env, policy, episodes, seed, purpose).mean())
-
-
-def final_returns(
-    env: AnyEnv, policy: Policy, episodes: int, seed: int, purpose: str = "evaluation"
-) -> np.ndarray:
-    key, (env, policy) = seeds.key(seed, purpose), host.paired(env, policy)
-    if isinstance(env, HostEnv):
-        played, totals = host.episodes(env, policy, key, min(episodes, _LANES), rewards_only=True), []
-        with closing(played), progress.track("playing", episodes) as report:
-            for episode in islice(played, episodes):
-                totals.append(episode.rewards.sum(dtype=np.float64))
-                report(len(totals))
-        return np.array(totals)
-    returns = [
-        episode_returns(env, policy, key, np.arange(first, first + _EPISODES_AT_ONCE))
-        for first in range(0, episodes, _EPISODES_AT_ONCE)
-    ]
-    return np.concatenate(returns, dtype=np.float64)[:episodes]

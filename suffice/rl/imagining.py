@@ -8,14 +8,15 @@ from suffice.encoders.read_outs import Smoothed, source_of
 from suffice.envs.lookup import AWorld, as_env
 from suffice.results import measured
 from suffice.rl.backpropagation import Backpropagation, fresh_policy, improve
-from suffice.rl.controlling import Control, concluded, final_returns, require_episodes
+from suffice.rl.controlling import Control, concluded
 from suffice.rl.imagined import Imagined
+from suffice.rl.returns import EPISODES, final_returns, require_episodes
 
 POLICY, AGENT = "policy", "backpropagation"
 
 
 def imagine(
-    encoder: Encoder | Smoothed, env: AWorld, *, seed: int = 0, episodes: int = 500, **settings: Any
+    encoder: Encoder | Smoothed, env: AWorld, *, seed: int = 0, episodes: int = EPISODES, **settings: Any
 ) -> Control:
     """Train a recurrent policy by backpropagation through the model behind a filter or a smoother.
 

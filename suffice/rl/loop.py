@@ -28,7 +28,7 @@ class _Run(NamedTuple):
     learner: Any
     replay: Replay
     instances: Any
-    """None under the host driver, which keeps them."""
+    """Under the host driver, which keeps the worlds, only the policy's carries."""
 
 
 class _Progress(NamedTuple):
@@ -42,6 +42,7 @@ class _Progress(NamedTuple):
 def learn(agent: Agent, env: AnyEnv, seed: int, checkpoints: int) -> Iterator[tuple[int, Policy]]:
     """Yield (steps taken, greedy policy) at evenly spaced points. Steps round down to whole rounds."""
     spec = env.spec
+    agent.check_observations(spec.observations)
     agent = agent.fitted_to(spec)
     assert agent.steps and agent.worlds and agent.capacity
     worlds, rounds = agent.worlds, agent.steps // agent.worlds
@@ -56,6 +57,7 @@ def learn(agent: Agent, env: AnyEnv, seed: int, checkpoints: int) -> Iterator[tu
         else:
             first = _warm_up(env, seeds.key(seed, "warm-up"), worlds, warm_rounds)
             compiled, taken = env, None
+        agent.check_warm_up(first)
         scaling = scaling_for(spec.observations, np.asarray(first.observation), np.arange(len(first.reward)))
         run = _start(agent, spec, compiled, scaling, first, seeds.key(seed, "agent"), kept * worlds)
 
@@ -65,7 +67,10 @@ def learn(agent: Agent, env: AnyEnv, seed: int, checkpoints: int) -> Iterator[tu
             done, run, count = state.done, state.run, 1
             if compiled is None:
                 outside.catch_up(state.taken, done)
-                transitions = outside.round(agent.policy(run.learner, greedy=False))
+                policy = agent.policy(run.learner, greedy=False)
+                outside.carries[type(policy)] = run.instances
+                transitions = outside.round(policy)
+                run = run._replace(instances=outside.carries[type(policy)])
                 run, losses = _host_round(agent, run, transitions, key, done, rounds)
             elif spec.observations.has_pixels:
                 # A torso's gradient stays out of compiled loops, where convolutions are far slower.
@@ -114,8 +119,11 @@ def _start(
     assert agent.worlds
     weights_key, worlds_key = jax.random.split(key)
     learner = agent.init(spec, scaling, weights_key)
+    policy = agent.policy(learner, greedy=False)
     instances = (
-        None if env is None else _begin(env, agent.policy(learner, greedy=False), worlds_key, agent.worlds)
+        driver.repeated(policy.start(), agent.worlds)
+        if env is None
+        else _begin(env, policy, worlds_key, agent.worlds)
     )
     return _Run(learner, Replay.holding(first, agent.worlds, capacity), instances)
 

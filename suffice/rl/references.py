@@ -6,7 +6,7 @@ from suffice.envs.base import Env, yardsticks_of
 from suffice.errors import SufficeError
 from suffice.policy import Policy
 from suffice.rl.backpropagation import Backpropagation, fresh_policy, improve
-from suffice.rl.controlling import mean_return
+from suffice.rl.returns import mean_return
 from suffice.spaces import Continuous
 
 ON_TRUTH = "trained on the true system"

@@ -25,10 +25,11 @@ from suffice.objectives.trainer import Training
 from suffice.policy import Policy, RandomPolicy, TimeStep, action_features, from_unit
 from suffice.results import measured, number
 from suffice.rl.backpropagation import Backpropagation, fresh_policy, improve
-from suffice.rl.controlling import Control, concluded, final_returns, mean_return, require_episodes
+from suffice.rl.controlling import Control, concluded
 from suffice.rl.imagined import Imagined
 from suffice.rl.imagining import AGENT
 from suffice.rl.references import best_reference
+from suffice.rl.returns import EPISODES, final_returns, mean_return, require_episodes
 from suffice.settings import Settings
 from suffice.spaces import Discrete, Spec
 
@@ -81,7 +82,7 @@ def regret(
     env: AWorld,
     *,
     seed: int = 0,
-    episodes: int = 500,
+    episodes: int = EPISODES,
     loop: Loop | None = None,
     training: Training | None = None,
     backpropagation: Backpropagation | None = None,

@@ -1,6 +1,7 @@
 """Soft actor-critic (Haarnoja et al. 2018), for continuous actions and, with exact sums, discrete ones."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -32,6 +33,8 @@ class SAC(Agent):
 
     hidden: tuple[PositiveInt, ...] = (64, 64)
     batch: PositiveInt = 128
+    updates: PositiveInt = 1
+    """For each step of the worlds."""
     learning_rate: PositiveFloat = 2e-3
     discount: float = Field(default=0.99, ge=0, lt=1)
     lookahead: PositiveInt | None = None
@@ -88,15 +91,34 @@ class SAC(Agent):
         )
 
     def update(self, state: Learner, replay: Replay, key: Array, progress: Array) -> tuple[Learner, Metrics]:
+        return self.improved(state, lambda key: self.backups(replay, key, self.batch), key, progress)
+
+    def backups(self, replay: Replay, key: Array, count: int) -> Backup:
         assert self.lookahead
-        batch_key, loss_key = jax.random.split(key)
-        batch = replay.sample(batch_key, self.batch, self.discount, self.lookahead)
-        gradient, losses = jax.grad(self._loss, has_aux=True)(state.params, state, batch, loss_key)
-        params, moments = descend(state.params, gradient, state.moments, self.learning_rate, progress)
-        target = optax.incremental_update(
-            {name: params[name] for name in state.target}, state.target, self.target_rate
-        )
-        return Learner(params, target, moments, state.shell), losses
+        return replay.sample(key, count, self.discount, self.lookahead)
+
+    def improved(
+        self, state: Learner, sample: Callable[[Array], Backup], key: Array, progress: Array
+    ) -> tuple[Learner, Metrics]:
+        """After `updates` steps, each on a batch from `sample(key)`."""
+
+        def once(state: Learner, key: Array) -> tuple[Learner, Metrics]:
+            batch_key, loss_key = jax.random.split(key)
+            gradient, losses = jax.grad(self._loss, has_aux=True)(
+                state.params, state, sample(batch_key), loss_key
+            )
+            params, moments = descend(state.params, gradient, state.moments, self.learning_rate, progress)
+            target = optax.incremental_update(
+                {name: params[name] for name in state.target}, state.target, self.target_rate
+            )
+            return Learner(params, target, moments, state.shell), losses
+
+        if self.updates == 1:
+            return once(state, key)
+        # A torso's gradient stays out of compiled loops, where convolutions are far slower.
+        unroll = state.shell.spec.observations.has_pixels
+        state, losses = jax.lax.scan(once, state, jax.random.split(key, self.updates), unroll=unroll)
+        return state, jax.tree.map(jnp.mean, losses)
 
     def _soft_value(
         self, actor: Actor, critics: Params, temperature: Array, features: Array, key: Array

@@ -13,6 +13,9 @@ from suffice.encoders.stored import load_encoder
 from suffice.errors import SufficeError
 from suffice.policy import Policy
 from suffice.rl.actor import Actor
+from suffice.rl.model_based.dynamics import Dynamics
+from suffice.rl.model_based.planner import Planner, Planning
+from suffice.rl.model_based.stored import restored_dynamics, stored_dynamics
 from suffice.spaces import Spec
 
 
@@ -23,8 +26,12 @@ def save_policy(policy: Policy, path: str | os.PathLike[str], record: dict[str, 
         manifest["type"] = "controller"
     elif isinstance(actor, Actor):
         manifest, weights = _stored_actor(actor)
+    elif isinstance(actor, Planner) and isinstance(actor.model, Dynamics):
+        manifest, weights = {"type": "planner", "planning": actor.planning.model_dump()}, {}
     else:
         raise SufficeError(f"A {type(actor).__name__} has no stored form. Save its weights yourself.")
+    if model := getattr(actor, "model", None):
+        manifest["model"], weights["model"] = stored_dynamics(model)
     with storage.new_folder(Path(path), "policy", force) as folder:
         if isinstance(policy, EncodedPolicy):
             policy.encoder.save(folder / "encoder")
@@ -38,13 +45,17 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
     folder = Path(path)
     with storage.reading(folder, "policy") as manifest:
         weights = storage.read_arrays(folder / storage.WEIGHTS)
-        restored = restored_controller if manifest.get("type") == "controller" else _restored_actor
-        actor = restored(manifest, weights)
+        kinds: dict[str, Any] = {"controller": restored_controller, "planner": _restored_planner}
+        actor = kinds.get(manifest.get("type", ""), _restored_actor)(manifest, weights)
         if manifest["world"] is None:
             return actor
         encoder = load_encoder(folder / "encoder")
         assert isinstance(encoder, Encoder)
         return EncodedPolicy(encoder, actor, Spec(**manifest["world"]))
+
+
+def _restored_planner(manifest: dict[str, Any], weights: dict[str, Any]) -> Planner:
+    return Planner(restored_dynamics(manifest["model"], weights["model"]), Planning(**manifest["planning"]))
 
 
 def _stored_actor(actor: Actor) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -72,4 +83,5 @@ def _restored_actor(manifest: dict[str, Any], weights: dict[str, Any]) -> Actor:
         tuple(manifest["hidden"]),
         greedy=True,
         critics=weights.get("critics"),
+        model=restored_dynamics(manifest["model"], weights["model"]) if "model" in manifest else None,
     )

@@ -8,7 +8,7 @@ from suffice.encoders.foreign import is_belief
 from suffice.encoders.networks import network_for
 from suffice.encoders.true_model import TRUE_MODEL, true_model
 from suffice.envs.lookup import as_compiled
-from suffice.errors import SufficeError
+from suffice.errors import SufficeError, unknown
 from suffice.objectives.trainer import Training
 from suffice.rl.actor import Torso
 from suffice.rl.controlling import END_TO_END
@@ -20,6 +20,9 @@ from suffice.studies.procedure import Procedure
 from suffice.studies.recipes import Recipe
 from suffice.studies.stages import Cell
 from suffice.studies.sweeping import Calls
+
+RATES = ("learning_rate", "model_learning_rate")
+"""By default, an agent is tuned on the first of these that it has."""
 
 
 def check_loop(procedure: Procedure, recipes: Mapping[str, Recipe], world: Any) -> None:
@@ -62,10 +65,12 @@ def check_setting(
 
 
 def check_tuning(tuning: Tuning, swept: Mapping[str, Any], agents: Calls) -> None:
-    for key in tuning.agent or ["learning_rate"]:
+    for key in tuning.agent or RATES:
         if f"agent.{key}" in swept:
             raise SufficeError(f"agent.{key} is both swept and tuned. Choose one of the two.")
     for key in tuning.agent:
+        if key not in agents.depths:
+            raise unknown("[tuning] setting", key, agents.depths)
         agents.require_reached(key, f"tuning.agent.{key}", varies=True)
     if "network" in tuning.agent:
         raise SufficeError(

@@ -14,6 +14,7 @@ from suffice.analysis.audit.auditing import has_evidence
 from suffice.analysis.beliefs import beliefs
 from suffice.analysis.comparison import NO_CHOICE, NO_WORLD, NOT_CAUSAL
 from suffice.analysis.controllers import cells
+from suffice.analysis.forecasting import forecast
 from suffice.analysis.probing import Probes, probe
 from suffice.data import stored
 from suffice.data.collection import collect
@@ -35,8 +36,10 @@ from suffice.rl.backpropagation import Backpropagation
 from suffice.rl.controllers.ascent import Ascent
 from suffice.rl.controlling import END_TO_END, Control, control
 from suffice.rl.imagining import imagine
+from suffice.rl.model_based.limits import WIDEST
 from suffice.rl.references import train_on_truth
 from suffice.rl.regretting import Loop, regret
+from suffice.rl.returns import EPISODES
 from suffice.rl.stored import load_policy, save_policy
 from suffice.spaces import Discrete, Spec
 from suffice.studies.exact_cells import Exact
@@ -121,6 +124,13 @@ class _Work:
         )
         return (row for row in self._with_witnesses(probes) if row.metric != "training_data")
 
+    def forecasts(self, settings: dict[str, Any], env: str | None = None, **seen: Any) -> Iterable[Row]:
+        data = self._dataset()
+        encoder = self._encoder(data.spec, env, **seen)
+        if isinstance(encoder, Smoothed) or encoder.features.size > WIDEST:
+            return ()
+        return forecast(encoder, data, seed=self.seed, env=env, **settings).rows
+
     def agents(self, **given: Any) -> Iterable[Row]:
         tried = _notes(self.needs["tuning"])["chosen"] if "tuning" in self.needs else {}
         found = self._control(tried=tried, **given) if given else NO_WORLD
@@ -131,7 +141,7 @@ class _Work:
     def trials(self, **given: Any) -> Iterable[Row]:
         """A setting that diverges is only a bad setting."""
         try:
-            found = self._control(**given)
+            found = self._control(baselines=False, **given)
         except DivergedError:
             found = _DIVERGED
         self.notes["score"] = found if isinstance(found, str) else found.final("return")
@@ -163,20 +173,24 @@ class _Work:
                 )
             yield measured("tuned_return", means[best], target=best)
 
-    def imaginings(self, env: str, backpropagation: dict[str, Any], episodes: int) -> Iterable[Row]:
+    def imaginings(self, env: str, backpropagation: dict[str, Any], episodes: int | None) -> Iterable[Row]:
         model = load_encoder(self.needs["encoder"] / "encoder")
-        return self._saved(imagine(model, env, seed=self.seed, episodes=episodes, **backpropagation))
+        return self._saved(
+            imagine(model, env, seed=self.seed, episodes=episodes or EPISODES, **backpropagation)
+        )
 
     def references(self, env: str) -> Iterable[Row]:
         save_policy(train_on_truth(as_compiled(env, "The loop")), self.out / "policy", {}, force=False)
         return ()
 
-    def loops(self, env: str, objective: str, episodes: int, **tables: Any) -> Iterable[Row]:
+    def loops(self, env: str, objective: str, episodes: int | None, **tables: Any) -> Iterable[Row]:
         records = {"loop": Loop, "training": Training, "backpropagation": Backpropagation}
         settings: dict[str, Any] = {name: record(**tables[name]) for name, record in records.items()}
         reference = self._policy("reference")
         return self._saved(
-            regret(objective, env, seed=self.seed, episodes=episodes, on_truth=reference, **settings)
+            regret(
+                objective, env, seed=self.seed, episodes=episodes or EPISODES, on_truth=reference, **settings
+            )
         )
 
     def surveys(self, env: str, objective: str, exact: dict[str, Any]) -> Iterable[Row]:
@@ -205,7 +219,13 @@ class _Work:
         return load_policy(path) if path and path.exists() else None
 
     def _control(
-        self, env: str, agent: dict[str, Any], episodes: int, tried: dict[str, Any], **seen: Any
+        self,
+        env: str,
+        agent: dict[str, Any],
+        episodes: int | None,
+        tried: dict[str, Any],
+        baselines: bool = True,
+        **seen: Any,
     ) -> Control | str:
         """Or the reason why no agent can act."""
         world = as_env(env)
@@ -215,7 +235,7 @@ class _Work:
             return NO_CHOICE
         torso = {"network": agent["network"]} if agent["network"] else {}
         chosen = registry.build("agent", agent["call"]).changed(**torso | tried)
-        return control(encoder, world, agent=chosen, seed=self.seed, episodes=episodes)
+        return control(encoder, world, agent=chosen, seed=self.seed, episodes=episodes, baselines=baselines)
 
     def _saved(self, outcome: Control) -> Iterable[Row]:
         outcome.save(self.out / "policy")

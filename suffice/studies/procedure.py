@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 
+from suffice.analysis.forecasting import Forecasting
 from suffice.objectives.trainer import Training
 from suffice.rl.backpropagation import Backpropagation
 from suffice.rl.regretting import Loop
@@ -22,6 +23,7 @@ USED: dict[Mode, tuple[str, ...]] = {
         "episodes",
         "gap",
         "audit",
+        "forecast",
     ),
     "loop": ("env", "objective", "loop", "training", "backpropagation", "episodes"),
     "exact": ("env", "objective", "exact"),
@@ -41,12 +43,14 @@ class Procedure(Settings):
     agent: dict[str, Any] = Field(default_factory=dict)
     data: Collection = Collection()
     training: Training = Training()
-    episodes: PositiveInt = 500
-    """Fresh episodes behind each final return."""
+    episodes: PositiveInt | None = None
+    """Fresh episodes behind each final return. By default as many as `control` plays."""
     gap: bool = True
     """Whether to refit both posteriors on each state-space model."""
     audit: bool | Annotated[tuple[str, ...], Listed] = True
     """Whether to audit each encoder, or which parts to run."""
+    forecast: Forecasting = Forecasting()
+    """If given, or if an agent learns a model, each representation is also judged as a space to plan in."""
     backpropagation: Backpropagation = Backpropagation()
     loop: Loop = Loop()
     """If given, cells learn online and count their regret, with no dataset, probes or agent."""

@@ -78,21 +78,29 @@ def _documents(outcome: Outcome, full: bool) -> dict[str, bytes]:
     from suffice.analysis.sweeps import sweeps
 
     sections, manifest, files = outcome.sections, outcome.manifest, dict[str, bytes]()
-    few = len(sections.all) <= (MOST_SECTIONS if sections.mode == "offline" else MOST_FIGURES)
+    # The encoders' pictures are the same for every agent, so only the first has them.
+    repeats = {own.title for group in sections.agents for own in group.comparisons[1:]}
+    few = len(sections.all) - len(repeats) <= (MOST_SECTIONS if sections.mode == "offline" else MOST_FIGURES)
     detailed = full or (few and len(outcome.cells) <= MOST_CELLS)
-    swept = sweeps(sections.comparisons)[: None if detailed else MOST_FIGURES]
+    # A section of agents draws two figures.
+    most_agents = min(len(sections.agents), MOST_FIGURES // 4)
+    room = MOST_FIGURES - 2 * most_agents
+    swept = sweeps(sections.comparisons)[: None if detailed else room]
     page = render_page(
         "report",
         manifest["title"],
         Paper(files),
         mode=sections.mode,
         shared=manifest["settings"] | {"versions": manifest["versions"]},
+        agents=sections.agents,
+        most_agents=most_agents,
         sweeps=swept,
         sections=sections.all,
         detailed=detailed,
-        room=math.inf if detailed else MOST_FIGURES - len(swept),
+        room=math.inf if detailed else room - len(swept),
         exhibits={
-            own.title: sections.exhibits(own) if detailed else Exhibits() for own in sections.comparisons
+            own.title: sections.exhibits(own) if detailed and own.title not in repeats else Exhibits()
+            for own in sections.comparisons
         },
         failures=outcome.failures,
         cells=len(outcome.cells),

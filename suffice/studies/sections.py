@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from suffice import storage
+from suffice.analysis.agents import Agents, agents
 from suffice.analysis.audit.aliasing import Aliased
 from suffice.analysis.comparison import Comparison
 from suffice.analysis.exact.plates import Gallery, Plate
@@ -45,11 +46,16 @@ class Sections:
             return regrets(self.comparisons)
         return self.comparisons
 
+    @cached_property
+    def agents(self) -> list[Agents]:
+        return agents(self.comparisons) if self.mode == "offline" else []
+
     @property
     def texts(self) -> list[str]:
         if self.mode != "offline":
             return list(map(str, self.all))
-        return [text for own in self.comparisons for text in (str(Summary(own)), str(Models(own))) if text]
+        texts = [text for own in self.comparisons for text in (str(Summary(own)), str(Models(own))) if text]
+        return texts + list(map(str, self.agents))
 
     @property
     def statistics(self) -> tuple[list[str], list[tuple[Any, ...]]]:

@@ -11,6 +11,7 @@ from suffice.analysis.audit.auditing import has_values, needs_agent, parts_of
 from suffice.analysis.controllers import cells as controllers
 from suffice.analysis.exact.objectives import named_objectives
 from suffice.encoders.foreign import is_belief
+from suffice.encoders.plain import Raw
 from suffice.encoders.read_outs import DEFAULT
 from suffice.encoders.true_model import TRUE_MODEL
 from suffice.errors import SufficeError
@@ -18,9 +19,10 @@ from suffice.objectives.trainer import Training
 from suffice.rl.controllers.ascent import Ascent
 from suffice.rl.controlling import END_TO_END
 from suffice.rl.imagining import AGENT, POLICY
+from suffice.rl.model_based.base import ModelBased
 from suffice.spaces import Continuous, Spec
 from suffice.storage import slug
-from suffice.studies.checks import check_comparable, check_loop, check_setting
+from suffice.studies.checks import RATES, check_comparable, check_loop, check_setting
 from suffice.studies.definition import Study
 from suffice.studies.fingerprints import Files, code_digest
 from suffice.studies.parts import Part, Parts, Source
@@ -161,10 +163,21 @@ class Stager:
         world = {"env": at.world} if at.world and is_belief(name) else {}
         stages.append(self._stage("probes", words, seed, needs, parts=plain(alone), **seen, **world))
         acting = self._agent(at, name, agent, seed)
+        models = bool(agent) and isinstance(self.parts.agent(agent).made, ModelBased)
+        if models or "forecast" in self.study.procedure:
+            world = {"env": at.world} if at.world else {}
+            settings = plain(at.procedure.forecast)
+            stages.append(self._stage("forecasts", words, seed, needs, settings=settings, **seen, **world))
         if acted:
             assert at.world
             if "values" in acted and needs_agent(at.world.made):
-                needs["critic"] = self._agent(at, "truth", agent, seed)[-1]
+                # A planner has no critic, and a model-based agent's few steps would leave SAC's a poor one.
+                plainly = at._replace(procedure=at.procedure.changed(agent={}))
+                needs["critic"] = (
+                    self._agent(plainly, "truth", "sac", seed, tuned=False)
+                    if models
+                    else self._agent(at, "truth", agent, seed)
+                )[-1]
             if "visited" in acted:
                 needs["policy"] = acting[-1]
             stages.append(self._stage("audits", words, seed, needs, env=at.world, parts=plain(acted), **seen))
@@ -199,12 +212,15 @@ class Stager:
             training.changed(bottleneck=0) if objective in ("supervised", "elbo") else training
         )
 
-    def _agent(self, at: _Setting, name: str, agent: str, seed: int) -> list[Stage]:
+    def _agent(self, at: _Setting, name: str, agent: str, seed: int, tuned: bool = True) -> list[Stage]:
         """The stage that tunes it, if any, and then its own."""
         if not at.world:
             return [self._stage("agents", [], 0)]
         torso = at.procedure.training.network if name == END_TO_END else None
         own = self._fitted(self.calls["agent"].spelled(agent, at.procedure.agent), torso, at.world.given)
+        if name in (END_TO_END, "raw"):
+            spec = self._spec(at.world.given)
+            own.made.check_observations(spec.observations if name == END_TO_END else Raw(spec).features)
         words, episodes = [at.title, name, agent], self.parts.plain(at.procedure.episodes)
 
         def stage(kind: str, seed: int, more: dict[str, Stage], **given: Part) -> Stage:
@@ -214,7 +230,7 @@ class Stager:
                 kind, words, seed, needs | more, env=at.world, agent=own, episodes=episodes, **seen, **given
             )
 
-        if not self.study.tuning:
+        if not (tuned and self.study.tuning):
             return [stage("agents", seed, {})]
         trials = {
             f"{index} {own_seed}": stage("trials", own_seed, {}, tried=tried)
@@ -226,14 +242,13 @@ class Stager:
 
     def _grid(self, agent: Any) -> list[Part]:
         assert self.study.tuning
-        if not (lists := self.study.tuning.agent):
-            if not hasattr(agent, "learning_rate"):
+        lists = {key: own for key, own in self.study.tuning.agent.items() if key in type(agent).model_fields}
+        if not lists:
+            if not (rate := next((own for own in RATES if hasattr(agent, own)), None)):
                 raise SufficeError(
                     f"{registry.name_of(agent)} has no learning_rate. List what to try under [tuning]."
                 )
-            lists = {
-                "learning_rate": tuple(float(f"{own * agent.learning_rate:.3g}") for own in _DEFAULT_TUNING)
-            }
+            lists = {rate: tuple(float(f"{own * getattr(agent, rate):.3g}") for own in _DEFAULT_TUNING)}
         for tried in (grid := list(points(lists))):
             agent.changed(**tried)
         return [self.parts.table(tried) for tried in grid]

@@ -14,7 +14,7 @@ from suffice import SufficeError
 from suffice.data import WindowSampler
 from suffice.envs import Gymnasium, Gymnax, host
 from suffice.policy import RandomPolicy
-from suffice.rl.controlling import final_returns
+from suffice.rl.returns import final_returns
 
 
 class Counter(gym.Env):

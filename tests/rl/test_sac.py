@@ -6,7 +6,7 @@ from flax import struct
 from worlds import Aim, Lamp, Treadmill
 
 import suffice
-from suffice import SufficeError, registry
+from suffice import SufficeError
 from suffice.encoders import Raw
 from suffice.rl import SAC, mean_return
 from suffice.rl.actor import squashed_log_density
@@ -54,9 +54,8 @@ def test_the_squashed_density_by_hand():
     assert squashed_log_density(10 * one, 10 * one, one) == pytest.approx(18.613706 - 0.918939, abs=1e-4)
 
 
-@pytest.mark.parametrize("agent", registry.names("agent"))
-def test_agent_contract_from_pixels(agent, tmp_path):
-    first, again = (suffice.control(None, Lamp(), agent=agent, steps=4000, episodes=100) for _ in range(2))
+def test_end_to_end_from_pixels(tmp_path):
+    first, again = (suffice.control(None, Lamp(), steps=4000, episodes=100) for _ in range(2))
     assert first.rows == again.rows
     assert (first.rows[0].representation, first.final("return")) == ("end-to-end", 1)
     first.save(tmp_path / "policy")

@@ -107,3 +107,33 @@ def test_the_belief_is_a_representation(run):
         agent.steps = 64
     """)
     assert outcome.worlds[0].scores("belief", "state") > 0.9
+
+
+def test_model_based_agents_are_compared_with_their_baselines_and_share_a_forecast(run, tmp_path):
+    outcome = run("""
+        envs = ["lamp"]
+        representations = ["truth"]
+        agents = ["sac", "pets(horizon=1)", "mbpo"]
+        audit = "values"
+        episodes = 20
+        data.steps = 500
+        agent = {steps = 1000, members = 2, elites = 2, model_hidden = [16]}
+        forecast = {members = 2, elites = 2, model_hidden = [16], horizon = 1}
+    """)
+    frame = outcome.to_frame()
+    finals = frame[frame.step.isna()].set_index(["metric", "agent", "target"]).value
+    for agent in ("pets(horizon=1)", "mbpo"):
+        assert finals["return", agent, ""] == 1
+        assert finals["value_loss", agent, ""] == 0
+        assert abs(finals["exploitation", agent, ""]) < 0.1
+    assert finals["control_return", "mbpo", ""] == 1
+    assert finals["model_r2", "", "reward"] > 0.9
+    assert len(list((tmp_path / "out" / "forecasts").iterdir())) == 1
+    assert "mbpo on truth, against its control" in str(outcome)
+    assert "Each agent&#39;s return against real steps" in (tmp_path / "out" / "report.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["end-to-end", "raw"])
+def test_a_model_of_catchers_pixels_is_refused_before_any_work(name):
+    with pytest.raises(suffice.SufficeError, match="pets models vectors of up to"):
+        suffice.plan("latent-planning", settings={"representations": [name]})

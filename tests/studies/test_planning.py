@@ -236,7 +236,7 @@ def test_presets_plan(name):
     each = {"regret": 12, "counterexamples": 1, "bottleneck": 15}.get(name, 3)
     assert (
         len({cell.name for cell in suffice.plan(name).cells})
-        == len(study.envs) * len(study.representations) * each
+        == len(study.envs) * len(study.representations) * len(study.agents) * each
     )
 
 

@@ -42,3 +42,33 @@ def test_dark_room(tmp_path):
     assert likelihoods[1] >= likelihoods[0] + 2
     assert cost["smoother-policy"] <= min(8.5, cost["filter-policy"])
     assert cost["smoother"] <= 9
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("env", "agent", "steps", "goal"),
+    [
+        ("pendulum", "pets", 2000, -200),
+        ("pendulum", "mbpo", 3000, -200),
+        ("CartPole-v1", "mbpo", 10_000, 475),
+    ],
+)
+def test_model_based_agents_need_few_steps(env, agent, steps, goal, seed):
+    result = suffice.control(None, env, agent=agent, steps=steps, seed=seed, episodes=100, baselines=False)
+    print(result)
+    assert result.final("return") > goal
+
+
+def test_pets_nears_its_planner_on_the_true_cart_pole_in_15_episodes(tmp_path):
+    outcome = suffice.study("model-based", tmp_path, settings={"envs": "cartpole-swing-up", "agents": "pets"})
+    [comparison] = outcome.worlds
+    assert comparison.curves("truth", "return").index[-1] == 15 * 200
+    assert (
+        comparison.values("truth", "return") > 0.9 * comparison.values("truth", "true_dynamics_return")
+    ).all()
+
+
+def test_mbpo_does_better_on_the_forward_encoder_than_on_the_inverse_one(tmp_path):
+    settings = {"representations": ["forward", "inverse"], "agents": "mbpo"}
+    [comparison] = suffice.study("latent-planning", tmp_path, settings=settings).worlds
+    assert comparison.values("forward", "return").min() > comparison.values("inverse", "return").max()

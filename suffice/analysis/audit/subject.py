@@ -1,16 +1,22 @@
 """What every part of an audit reads."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from suffice.analysis.alignment import alignment
 from suffice.analysis.decoders import Decoders, fit_decoders
 from suffice.analysis.heads import Whitening
 from suffice.data.episodes import Episodes
+from suffice.data.features import features_for
 from suffice.encoders.base import Encoder
 from suffice.encoders.offline import encode
 from suffice.encoders.read_outs import Smoothed
+from suffice.errors import expect
+from suffice.results import Row
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +31,21 @@ class Subject:
     @classmethod
     def of(cls, encoder: Encoder | Smoothed, data: Episodes, seed: int) -> "Subject":
         return cls(encoder, encode(encoder, data, seed=seed), data, seed)
+
+    @classmethod
+    def given(cls, given: Any, data: Episodes, seed: int, aligned: bool) -> tuple["Subject", bool]:
+        """From an encoder or a user's features. Also whether their rows are known to match the data's."""
+        if isinstance(given, Encoder | Smoothed):
+            return cls.of(given, data, seed), True
+        if not hasattr(given, "items"):
+            wanted = "an encoder (from train or load_encoder), a callable, or an array of features"
+            expect(np.asarray(given) if hasattr(given, "__array__") else given, np.ndarray | list, wanted)
+        features = features_for(given, data)
+        return cls(None, features, data, seed), aligned or alignment(features, data).unshifted().related
+
+    def named(self, rows: Iterable[Row]) -> tuple[Row, ...]:
+        env = self.data.origin.get("name", "")
+        return tuple(replace(row, env=env, representation=self.name, seed=int(self.seed)) for row in rows)
 
     @property
     def name(self) -> str:

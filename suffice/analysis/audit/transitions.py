@@ -19,7 +19,7 @@ from suffice.fitting import Metrics
 from suffice.objectives.estimators import action_surprise, closeness, info_nce
 from suffice.objectives.trainer import reward_scaling
 from suffice.policy import action_features
-from suffice.results import Row, measured
+from suffice.results import Row, clustered_error, measured
 from suffice.scaling import scaled
 from suffice.spaces import Actions, Discrete
 
@@ -150,7 +150,7 @@ def transition_rows(subject: Subject) -> list[Row]:
         *(("bound", name, own[name]) for name in _CONTRASTED),
         ("estimate", "inverse", own["estimate"]),
     ):
-        information += [(kind, name, terms.mean()), ("error", name, _error(terms, episodes))]
+        information += [(kind, name, terms.mean()), ("error", name, clustered_error(terms, episodes))]
     rows = [measured(f"frozen_{kind}", value, target=name, unit="nats") for kind, name, value in information]
     rows.append(measured("reward_r2", r_squared(rewards[test], own["reward"])))
     readings, taken = {"z": own["policy"], "z, z'": own["inverse"]}, data.actions[test]
@@ -175,9 +175,3 @@ def _hushed(subject: Subject) -> Whitening:
     gains = np.sqrt(signal.clip(1e-2, 1))
     reach = np.maximum(-whitening.low, whitening.high).max() * np.ones_like(gains)
     return whitening.replace(matrix=whitening.matrix @ (axes * gains), low=-reach, high=reach)
-
-
-def _error(terms: np.ndarray, episodes: np.ndarray) -> float:
-    """The standard error of their mean. The steps of one episode are not independent."""
-    count, totals = len(np.unique(episodes)), np.bincount(episodes, terms - terms.mean())
-    return math.sqrt((totals**2).sum() * count / (count - 1)) / len(terms) if count > 1 else math.nan

@@ -18,8 +18,8 @@ from suffice.envs.host import AnyEnv
 from suffice.fitting import Metrics
 from suffice.policy import RandomPolicy, TimeStep, check_actions
 from suffice.results import Row, mean_and_error, measured
-from suffice.rl.controlling import final_returns
 from suffice.rl.critics import Critic, choices
+from suffice.rl.returns import final_returns
 from suffice.spaces import Actions, Spec
 
 _EPISODES, _STEPS = 200, 1500

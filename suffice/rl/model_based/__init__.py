@@ -1,0 +1,1 @@
+"""PETS and MBPO, and the probabilistic ensemble that both learn."""
