@@ -143,8 +143,8 @@ def factory(kind: str, name: str) -> Callable[..., Any]:
 def name_of(part: object) -> str:
     """The name that a function, or a part's class, is registered under; or else its own name."""
     maker = part if inspect.isfunction(part) else type(part)
-    address = _address(maker)
-    found = (name for kind in _entries.values() for name, entry in kind.items() if _address(entry) == address)
+    entries = ((name, entry) for kind in _entries.values() for name, entry in kind.items())
+    found = (name for name, entry in entries if entry is part or _address(entry) == _address(maker))
     return next(found, maker.__name__)
 
 
@@ -203,4 +203,4 @@ def load_plugin(path: Path) -> None:
 
 
 def _address(entry: str | Callable[..., Any]) -> str:
-    return entry if isinstance(entry, str) else f"{entry.__module__}:{entry.__qualname__}"
+    return entry if isinstance(entry, str) else f"{entry.__module__}:{getattr(entry, '__qualname__', entry)}"

@@ -26,6 +26,12 @@ class Entrant(NamedTuple):
     def curves(self, name: str) -> pd.DataFrame:
         return self.comparison.curves(name, self.metric)
 
+    def exploitation(self, name: str) -> str:
+        c = self.comparison
+        if self.metric != "return" or "" not in c.targets("exploitation", name):
+            return "-"
+        return f"{with_interval(c.values(name, 'exploitation'))} {c.unit('exploitation', '')}"
+
 
 @dataclass(frozen=True)
 class Agents:
@@ -57,7 +63,7 @@ class Agents:
             Entrant(title.format(own.agent), own, metric)
             for own in self.comparisons
             for metric, title in kinds.items()
-            if own.has_figures(metric)
+            if metric == "return" or own.has_figures(metric)
         ]
 
     @property
@@ -66,13 +72,21 @@ class Agents:
         names = self.first.representations
         return [name for name in names if any(len(own.curves(name)) for own in self.entrants)]
 
+    @property
+    def uniform(self) -> float:
+        """The return of uniform actions, by the agent that played the most episodes."""
+        return min(
+            self.comparisons, key=lambda own: np.nan_to_num(own.pooled("uniform_return_error"), nan=np.inf)
+        ).pooled("uniform_return")
+
     @cached_property
     def goal(self) -> float:
-        """Most of the way from uniform actions to the best mean return here. NaN if that is no gain."""
+        """Most of the way from uniform actions to the best mean return here. NaN if a run is missing."""
         means = [own.returns(name).mean() for own in self.entrants for name in self.representations]
-        uniform = self.entrants[0].comparison.pooled("uniform_return")
+        uniform = self.uniform
         best = max(filter(np.isfinite, means), default=uniform)
-        return best - SHORTFALL * (best - uniform) if best > uniform else np.nan
+        missing = any(own.trouble(name) for own in self.comparisons for name in own.representations)
+        return best - SHORTFALL * (best - uniform) if best > uniform and not missing else np.nan
 
     @property
     def table(self) -> Table:
@@ -82,9 +96,9 @@ class Agents:
                 own.title,
                 f"{curves.index[-1]:,}" if len(curves := own.curves(name)) else "-",
                 with_interval(own.returns(name)),
-                " ".join(map(number, own.returns(name))),
+                own.comparison.trouble(name) or " ".join(map(number, own.returns(name))),
                 " ".join(self._steps_to_goal(curves[seed]) for seed in curves if len(curves)) or "-",
-                with_interval(own.comparison.values(name, "exploitation")) if own.metric == "return" else "-",
+                own.exploitation(name),
             )
             for name in self.representations
             for index, own in enumerate(self.entrants)
@@ -96,8 +110,9 @@ class Agents:
             rows,
             f"The goal is {1 - SHORTFALL:.0%} of the way from uniform actions to the best mean return here. "
             "A curve reaches it at the first of its ten points that is above it, with the rest above it on "
-            "average. MBPO's control is plain SAC with the same settings and updates. Exploitation is the "
-            "return that an agent's own model promises over one planning horizon, less what the world pays.",
+            "average. MBPO's control is plain SAC with the same settings and updates, also where those were "
+            "tuned for MBPO. Exploitation is the return that an agent's own model promises, less what the "
+            "world pays.",
         )
 
     @property
@@ -125,7 +140,7 @@ class Agents:
         values = curve.to_numpy()
         rest = np.cumsum(values[::-1])[::-1] / np.arange(len(values), 0, -1)
         reached = curve.index[np.minimum(values, rest) >= self.goal]
-        return f"{reached[0]:,}" if len(reached) else "-" if np.isnan(values).any() else "never"
+        return f"{reached[0]:,}" if len(reached) else "-" if np.isnan([*values, self.goal]).any() else "never"
 
 
 def agents(comparisons: Sequence[Comparison]) -> list[Agents]:

@@ -24,10 +24,11 @@ _NO_AGENT = {NOT_CAUSAL: "sees the future, so no agent can act on it", NO_CHOICE
 class Comparison:
     """At one `point` of a sweep, and for one agent."""
 
-    def __init__(self, env: str, rows: Sequence[Row], point: Mapping[str, Any] | None = None) -> None:
-        self.env, self.point = env, point or {}
+    def __init__(
+        self, env: str, rows: Sequence[Row], point: Mapping[str, Any] | None = None, agent: str = ""
+    ) -> None:
+        self.env, self.point, self.agent = env, point or {}, agent
         self.title = titled(env, self.point)
-        self.agent = next((row.agent for row in rows if row.agent), "")
         self.representations = list(dict.fromkeys(row.representation for row in rows))
         self.seeds = list(dict.fromkeys(row.seed for row in rows if row.seed is not None))
         self._finals: dict[str, dict[tuple[str, str, int | None], Row]] = {}

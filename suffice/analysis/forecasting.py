@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from suffice import progress, seeds
+from suffice.analysis.alignment import doubts
 from suffice.analysis.audit.auditing import world_of
 from suffice.analysis.audit.subject import Subject
 from suffice.analysis.comparison import Comparison
@@ -84,7 +85,7 @@ def forecast(
     require_causal(encoder := as_encoder(encoder, data.spec, world))
     if isinstance(encoder, Encoder):
         require_modellable(encoder.features, "A forecast")
-    subject = Subject.given(encoder, data, seed, aligned)[0]
+    subject, related = Subject.given(encoder, data, seed, aligned)
     model, notes = (
         _fitted(subject, (world or data).spec, chosen),
         [_NO_WORLD] * (not (world and subject.encoder)),
@@ -93,7 +94,7 @@ def forecast(
     if world and isinstance(encoder, Encoder) and world.spec.actions != Discrete(count=1):
         seen, planner = encoded(world, encoder), Planner(model, chosen.only(Planning))
         rows += [replace(row, target="offline") for row in exploitation_rows(seen, planner, seed)]
-    return Forecasts(subject.named(rows), model, tuple(notes))
+    return Forecasts(subject.named(rows), model, (*subject.notes, *doubts(related, ()), *notes))
 
 
 def _transitions(subject: Subject, steps: np.ndarray) -> Transition:

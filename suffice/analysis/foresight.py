@@ -70,9 +70,9 @@ class Foresight:
                 for index, label in enumerate(self.labels.items())
             ],
             "An ensemble runs on from a real z under the actions that were taken, and the MLP probe reads "
-            "its particles. Now is the probe's own error. The last three are at the furthest step: holding "
-            "the first reading, the best constant, and how often the real z reads inside the particles' "
-            f"middle {LEVEL:.0%}.",
+            "its particles. Now is the probe's own error. The last three are for the furthest forecast: "
+            "holding the first reading, the best constant, and how often the real z reads inside the "
+            f"particles' middle {LEVEL:.0%}.",
         )
 
     @property

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
-import scipy
 from jax import Array
 
 from suffice import progress, seeds
@@ -22,92 +21,133 @@ from suffice.spaces import Label
 
 _PARTICLES, _LEVELS = 39, (0.5, 0.8, LEVEL, 0.95)
 """A real value is as likely to fall in any of the 40 gaps between true draws, so these levels are exact."""
-_STARTS, _VALUES_AT_ONCE = 1024, 2**22
+_GOALS, _DISTANCES, _VALUES_AT_ONCE, _NEVER = 1024, 8, 2**22, 1e-30
 
 
 def open_loop_rows(subject: Subject, model: Dynamics, planning: Planning) -> list[Row]:
-    """Every horizon is scored on the same stretches of the test episodes, none of which terminates."""
+    """Every distance predicts the same steps, or the curve would bend wherever some steps are easier."""
     data, random = subject.data, seeds.generator(subject.seed, "forecasts")
     (episode, time), usable = keys_of(data).values(), data.lengths - data.terminated
     horizon = int(np.clip(np.median(usable[data.episodes_in("test")]) // 2, 1, planning.horizon))
-    starts = np.flatnonzero(data.episodes_in("test")[episode] & (time + horizon <= usable[episode]))
-    if not len(starts := random.permutation(starts)[:_STARTS]):
+    goals = np.flatnonzero(data.episodes_in("test")[episode] & (time >= horizon) & (time <= usable[episode]))
+    if not len(goals := random.permutation(goals)[:_GOALS]):
         return []
-    rows, features = starts[:, None] + np.arange(horizon + 1), subject.features
-    actions = data.actions[rows[:, :-1] - episode[starts, None]]
-    varies = np.ptp(features[np.unique(rows)], axis=0) > 0
-    at_once = int(np.clip(_VALUES_AT_ONCE // (_PARTICLES * horizon * features.shape[1]), 1, 64))
-    key, inside, read = seeds.key(subject.seed, "forecasts"), [], []
-    with progress.track("forecasting", len(starts)) as report:
-        for first in range(0, len(starts), at_once):
-            own = np.arange(first, first + at_once) % len(starts)
-            z = _particles(model, planning.propagation, features[starts[own]], actions[own], key, first)
-            z, own = np.asarray(z)[: len(starts) - first], own[: len(starts) - first]
-            inside.append(_inside(features[rows[own, 1:]][..., varies], z[..., varies], random))
-            read += [_read(subject, z)] if data.spec.labels else []
-            report(first)
-    shares = np.concatenate(inside).mean(0)
-    found = [measured("forecast_horizon", horizon, unit="steps")]
-    found += _series("forecast_coverage", "z", shares[:, _LEVELS.index(LEVEL)], first=1)
-    found += [
-        measured("calibration", own, target=f"{level:.0%}")
-        for level, own in zip(_LEVELS, shares[0], strict=True)
+    scorer = _Scorer(subject, model, planning.propagation, horizon, goals, episode[goals], random)
+    distances, rows = (
+        np.unique(np.geomspace(1, horizon, _DISTANCES).round().astype(int)).tolist(),
+        list[Row](),
+    )
+    with progress.track("forecasting", horizon) as report:
+        for distance in (0, *distances):
+            rows += [replace(row, step=distance) for row in scorer.rows(distance)]
+            report(distance)
+    series = [row for row in rows if row.metric.startswith(("forecast", "unchanged"))]
+    finals = [row for row in rows if row.step == (1 if row.metric == "calibration" else horizon)]
+    return [
+        measured("forecast_horizon", horizon, unit="steps"),
+        *series,
+        *(replace(row, step=None) for row in finals),
     ]
-    if data.spec.labels:
-        real, imagined = _read(subject, features[rows]), np.concatenate(read)
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    subject: Subject
+    model: Dynamics
+    propagation: Propagation
+    horizon: int
+    goals: np.ndarray
+    """Rows of the dataset."""
+    episodes: np.ndarray
+    random: np.random.Generator
+
+    def rows(self, distance: int) -> Iterator[Row]:
+        data, real = self.subject.data, self.subject.features[self.goals]
+        z, weights = self._particles(distance) if distance else (real[:, None], np.ones((len(real), 1)))
+        if distance:
+            varies = np.ptp(real, axis=0) > 0
+            shares = self._coverage(real[:, varies], z[..., varies], weights)
+            yield measured("forecast_coverage", shares[LEVEL], target="z")
+            yield from (measured("calibration", own, target=f"{level:.0%}") for level, own in shares.items())
+        if not data.spec.labels:
+            return
+        imagined, read, held = map(self._read, (z, real, self.subject.features[self.goals - distance]))
+        # What was hidden at the start cannot be foreseen, and what is hidden later cannot be read.
+        visible = data.visible[self.goals[:, None] - np.arange(self.horizon + 1)].all(1)
         for index, label in enumerate(data.spec.labels):
-            # What was hidden at the start cannot be foreseen, and what is hidden later cannot be read.
-            seen = data.visible[rows, index].all(1)
-            parts = (own[seen][..., index] for own in (data.labels[rows], real, imagined))
-            found += _label_rows(label, random, *parts) if seen.any() else []
-    return found
+            if not (seen := visible[:, index]).any():
+                continue
+            true, own = data.labels[self.goals[seen], index], imagined[seen, :, index]
+            yield _score("forecast", label, true, _pooled(label, own, weights[seen]))
+            yield _score("unchanged", label, true, held[seen, index])
+            yield _score("guess", label, true, None)
+            if distance and not label.classes:
+                shares = self._coverage(read[seen, index, None], own[..., None], weights[seen])
+                yield measured("forecast_coverage", shares[LEVEL], target=label.name)
+
+    def _particles(self, distance: int) -> tuple[np.ndarray, np.ndarray]:
+        """[goals, particles, features], and weights with a mean of 1 for each goal.
+
+        A goal is a step that the episode lasted to, so each particle is weighted by its chance of lasting.
+        Otherwise an overconfident model could look calibrated.
+        """
+        features, starts = self.subject.features, self.goals - distance
+        taken = (starts - self.episodes)[:, None] + np.minimum(np.arange(self.horizon), distance - 1)
+        at_once = int(np.clip(_VALUES_AT_ONCE // (_PARTICLES * self.horizon * features.shape[1]), 1, 64))
+        chunks = np.resize(np.arange(len(starts)), (-(-len(starts) // at_once), at_once))
+        keys = jax.random.split(seeds.key(self.subject.seed, f"forecasts {distance}"), len(chunks))
+        parts = [
+            _ends(
+                self.model,
+                self.propagation,
+                features[starts[own]],
+                self.subject.data.actions[taken[own]],
+                distance,
+                key,
+            )
+            for own, key in zip(chunks, keys, strict=True)
+        ]
+        z, lasting = (np.concatenate(own)[: len(starts)] for own in zip(*parts, strict=True))
+        return z, (lasting + _NEVER) / (lasting + _NEVER).mean(1, keepdims=True)
+
+    def _read(self, z: np.ndarray) -> np.ndarray:
+        return self.subject.decoders.read(z.reshape(-1, z.shape[-1]))[-1].reshape(*z.shape[:-1], -1)
+
+    def _coverage(self, real: np.ndarray, particles: np.ndarray, weights: np.ndarray) -> dict[float, float]:
+        """For each level, the share of real values, [goals, columns], in that middle of their particles."""
+        below, equal = (
+            np.einsum("gpc,gp->gc", own(particles, real[:, None]), weights) for own in (np.less, np.equal)
+        )
+        off_centre = np.abs((below + self.random.random(below.shape) * (equal + 1)) / (_PARTICLES + 1) - 0.5)
+        return {level: (off_centre < level / 2).mean() if real.size else math.nan for level in _LEVELS}
 
 
 @jax.jit(static_argnames="propagation")
-def _particles(
-    model: Dynamics, propagation: Propagation, starts: Array, actions: Array, key: Array, first: Array
-) -> Array:
-    """[starts, horizon, particles, features]."""
-    members_key, key = jax.random.split(jax.random.fold_in(key, first))
+def _ends(
+    model: Dynamics, propagation: Propagation, starts: Array, actions: Array, distance: Array, key: Array
+) -> tuple[Array, Array]:
+    """Each particle after `distance` steps, and its chance of lasting them: [starts, particles, ...]."""
+    members_key, key = jax.random.split(key)
     members = assigned(model, propagation, _PARTICLES, actions.shape[1], members_key)
 
-    def path(start: Array, taken: Array, members: Array, key: Array) -> Array:
-        return rollout(model, start, lambda time, _: taken[time], members, key)[0]
+    def end(start: Array, taken: Array, members: Array, key: Array) -> tuple[Array, Array]:
+        path = rollout(model, start, lambda time, _: taken[time], members, key)
+        return path.observations[distance - 1], path.survival[distance - 1]
 
-    every = jax.vmap(jax.vmap(path, (0, 0, None, 0)), (None, None, 0, 0), 2)
+    every = jax.vmap(jax.vmap(end, (0, 0, None, 0)), (None, None, 0, 0), 1)
     return every(starts, actions, members, jax.random.split(key, (_PARTICLES, len(starts))))
 
 
-def _read(subject: Subject, z: np.ndarray) -> np.ndarray:
-    return subject.decoders.read(z.reshape(-1, z.shape[-1]))[-1].reshape(*z.shape[:-1], -1)
+def _pooled(label: Label, readings: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    if label.classes:
+        return np.argmax([((readings == own) * weights).sum(1) for own in range(label.classes)], 0)
+    return (readings * weights).mean(1)
 
 
-def _inside(real: np.ndarray, particles: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """[starts, horizon, levels]: the share of columns whose real value lies in the particles' middle."""
-    if not real.size:
-        return np.full((*real.shape[:2], len(_LEVELS)), math.nan)
-    below, equal = ((compare(particles, real[:, :, None])).sum(2) for compare in (np.less, np.equal))
-    off_centre = np.abs((below + random.integers(equal + 1) + 0.5) / (_PARTICLES + 1) - 0.5)
-    return np.stack([(off_centre < level / 2).mean(-1) for level in _LEVELS], -1)
-
-
-def _label_rows(
-    label: Label, random: np.random.Generator, true: np.ndarray, real: np.ndarray, imagined: np.ndarray
-) -> Iterator[Row]:
-    """`true` and `real`, the reading of the real z, are [starts, horizon + 1]; `imagined` has particles."""
-    pooled = scipy.stats.mode(imagined, -1).mode if label.classes else imagined.mean(-1)
-    kind, unit = ("accuracy", "") if label.classes else ("rmse", label.unit)
-    for name, read in (("forecast", np.column_stack([real[:, 0], pooled])), ("unchanged", real[:, :1])):
-        scores = (read == true).mean(0) if label.classes else np.sqrt(((read - true) ** 2).mean(0))
-        yield from (replace(row, unit=unit) for row in _series(f"{name}_{kind}", label.name, scores))
-    guess = commonest_share(true[:, -1]) if label.classes else true[:, -1].std()
-    yield measured(f"guess_{kind}", guess, target=label.name, unit=unit)
-    if not label.classes:
-        shares = _inside(real[:, 1:, None], imagined[..., None], random).mean(0)
-        yield from _series("forecast_coverage", label.name, shares[:, _LEVELS.index(LEVEL)], first=1)
-
-
-def _series(metric: str, target: str, values: np.ndarray, first: int = 0) -> list[Row]:
-    """The final figure is the furthest."""
-    rows = [measured(metric, value, target=target, step=step) for step, value in enumerate(values, first)]
-    return [*rows, replace(rows[-1], step=None)]
+def _score(name: str, label: Label, true: np.ndarray, read: np.ndarray | None) -> Row:
+    """Without readings, of the best constant."""
+    if label.classes:
+        share = commonest_share(true) if read is None else (read == true).mean()
+        return measured(f"{name}_accuracy", share, target=label.name)
+    error = true.std() if read is None else np.sqrt(((read - true) ** 2).mean())
+    return measured(f"{name}_rmse", error, target=label.name, unit=label.unit)

@@ -23,9 +23,9 @@ def against_real_steps(agents: Agents) -> Figure:
     for index, name in enumerate(names, 1):
         axes = figure.add_subplot(-(-len(names) // columns), columns, index)
         tables = {own.title: own.curves(name) for own in agents.entrants}
-        for own in (each for each in agents.entrants if not len(tables[each.title])):
+        for own in (each for each in agents.entrants if each.metric == "true_dynamics_return"):
             axes.axhline(own.returns(name).mean(), color=shades[own.title], linestyle=":", gid=own.title)
-        axes.axhline(agents.first.pooled("uniform_return"), color=FAINT, linewidth=1, gid="uniform actions")
+        axes.axhline(agents.uniform, color=FAINT, linewidth=1, gid="uniform actions")
         axes.set_xscale("log")
         draw_shaded(axes, tables, shades.__getitem__)
         axes.set_title(name, fontweight="bold", loc="left")

@@ -12,19 +12,16 @@ from suffice.analysis.audit.aliasing import Aliased
 from suffice.analysis.audit.auditing import Parts, audited, has_evidence, parts_of, world_of
 from suffice.analysis.audit.subject import Subject
 from suffice.analysis.audit.tables import Audit
-from suffice.analysis.comparison import UNKNOWN, Comparison
+from suffice.analysis.comparison import Comparison
 from suffice.analysis.decoders import KINDS, commonest_share, score, score_name
 from suffice.analysis.reported import Reported
 from suffice.analysis.verdicts import Verdict, judge, skill
 from suffice.data.episodes import A_DATASET, Episodes
 from suffice.data.summary import coverage
 from suffice.encoders.base import Encoder
-from suffice.encoders.belief import Belief
-from suffice.encoders.controllers import Memory
 from suffice.encoders.foreign import as_encoder, is_belief
 from suffice.encoders.neural import NeuralEncoder
 from suffice.encoders.offline import AnEncoder
-from suffice.encoders.plain import Raw, Truth
 from suffice.encoders.read_outs import ReadOut, Smoothed
 from suffice.envs.lookup import AWorld
 from suffice.errors import SufficeError, expect
@@ -34,11 +31,6 @@ from suffice.policy import Policy
 from suffice.results import Row, measured, number, text_table
 from suffice.rl.critics import LearnedCritic
 from suffice.spaces import Label
-
-_UNKNOWN_DATA = (
-    "This encoder's training data is unknown. If it saw the test episodes these scores may be too high; "
-    "`suffice export` writes the split."
-)
 
 
 @dataclass(frozen=True, repr=False)
@@ -157,13 +149,10 @@ def probe(
     found = audited(subject, parts, world, judge_of_values, policy)
     if not (probes.rows or found.rows):
         raise SufficeError(" ".join(["Nothing is left to probe.", *found.notes]))
-    if not isinstance(subject.encoder, NeuralEncoder | ReadOut | Smoothed | Raw | Truth | Belief | Memory):
-        found.rows.append(Row(metric="training_data", value=None, status=UNKNOWN))
-        found.notes.append(_UNKNOWN_DATA)
     if subject.encoder is None and not aligned:
         found.notes += doubts(related, probes.verdicts.values())
     rows = subject.named([*probes.rows, *found.rows])
-    return replace(probes, rows=rows, aliased=tuple(found.aliased), notes=tuple(found.notes))
+    return replace(probes, rows=rows, aliased=tuple(found.aliased), notes=(*subject.notes, *found.notes))
 
 
 def _label_probes(subject: Subject, reference: Encoder | bool, related: bool) -> Probes:

@@ -97,7 +97,7 @@ def _played(env: AnyEnv, policy: Policy, key: Array, steps: int) -> Generator[Ep
     at_once = int(np.clip(_BYTES_AT_ONCE // (spec.horizon * spec.observations.nbytes), 1, 256))
     at_once, lanes = (1, 1) if plans(actor) else (at_once, int(np.clip(steps // spec.horizon, 1, _LANES)))
     if isinstance(world, HostEnv):
-        with closing(host.episodes(world, actor, key, lanes)) as played:
+        with closing(host.episodes(world, actor, key, lanes, raw=world is not env)) as played:
             yield from (host.stacked([episode]) for episode in played)
     else:
         for first in count(0, at_once):

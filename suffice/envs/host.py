@@ -139,9 +139,12 @@ class Run:
 
 
 def episodes(
-    env: HostEnv, policy: Policy, key: Array, lanes: int, *, rewards_only: bool = False
+    env: HostEnv, policy: Policy, key: Array, lanes: int, *, rewards_only: bool = False, raw: bool = False
 ) -> Generator[Episode]:
-    """Whole episodes with no padding, without end. They come in the order they began, so none is favoured."""
+    """Whole episodes with no padding, without end. They come in the order they began, so none is favoured.
+
+    With `raw`, an encoded world gives the observations that its encoder read.
+    """
     finished: dict[int, Episode] = {}
     due = 0
 
@@ -154,12 +157,12 @@ def episodes(
         return timestep.observation[lane], *stack_labels(env.spec, own, np)
 
     with closing(Run(env, lanes, key)) as run:
-        rows = [[row((run.move.raw or run.move).current, lane)] for lane in range(lanes)]
+        rows = [[row(((raw and run.move.raw) or run.move).current, lane)] for lane in range(lanes)]
         steps: list[list[Any]] = [[] for _ in range(lanes)]
         while True:
             numbers = run.numbers
             actions, move = run.step(policy)
-            after, stepped, current, fresh, _ = move.raw or move
+            after, stepped, current, fresh, _ = (raw and move.raw) or move
             for lane in np.flatnonzero(stepped):
                 rows[lane].append(row(after, lane))
                 steps[lane].append((actions[lane], after.reward[lane]))

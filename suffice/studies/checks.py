@@ -8,21 +8,16 @@ from suffice.encoders.foreign import is_belief
 from suffice.encoders.networks import network_for
 from suffice.encoders.true_model import TRUE_MODEL, true_model
 from suffice.envs.lookup import as_compiled
-from suffice.errors import SufficeError, unknown
+from suffice.errors import SufficeError
 from suffice.objectives.trainer import Training
 from suffice.rl.actor import Torso
 from suffice.rl.controlling import END_TO_END
 from suffice.rl.references import require_reference
 from suffice.rl.regretting import model_objective
 from suffice.spaces import Spec
-from suffice.studies.definition import Tuning
 from suffice.studies.procedure import Procedure
 from suffice.studies.recipes import Recipe
 from suffice.studies.stages import Cell
-from suffice.studies.sweeping import Calls
-
-RATES = ("learning_rate", "model_learning_rate")
-"""By default, an agent is tuned on the first of these that it has."""
 
 
 def check_loop(procedure: Procedure, recipes: Mapping[str, Recipe], world: Any) -> None:
@@ -62,20 +57,6 @@ def check_setting(
             data.require_labels(f"A truth or supervised reference on {title}")
     if world and "truth" in recipes:
         world.spec.require_labels(f"The truth reference's agent on {title}")
-
-
-def check_tuning(tuning: Tuning, swept: Mapping[str, Any], agents: Calls) -> None:
-    for key in tuning.agent or RATES:
-        if f"agent.{key}" in swept:
-            raise SufficeError(f"agent.{key} is both swept and tuned. Choose one of the two.")
-    for key in tuning.agent:
-        if key not in agents.depths:
-            raise unknown("[tuning] setting", key, agents.depths)
-        agents.require_reached(key, f"tuning.agent.{key}", varies=True)
-    if "network" in tuning.agent:
-        raise SufficeError(
-            "A study has one network for all cells, so it cannot be tuned. Sweep training.network."
-        )
 
 
 def check_sweeps(cells: Sequence[Cell], swept: Mapping[str, Sequence[Any]]) -> None:

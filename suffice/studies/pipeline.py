@@ -122,14 +122,14 @@ class _Work:
         probes = probe(
             encoder, data, seed=self.seed, labels=False, audit=parts, env=env, critic=critic, policy=policy
         )
-        return (row for row in self._with_witnesses(probes) if row.metric != "training_data")
+        return _without_origin(self._with_witnesses(probes))
 
     def forecasts(self, settings: dict[str, Any], env: str | None = None, **seen: Any) -> Iterable[Row]:
         data = self._dataset()
         encoder = self._encoder(data.spec, env, **seen)
         if isinstance(encoder, Smoothed) or encoder.features.size > WIDEST:
             return ()
-        return forecast(encoder, data, seed=self.seed, env=env, **settings).rows
+        return _without_origin(forecast(encoder, data, seed=self.seed, env=env, **settings).rows)
 
     def agents(self, **given: Any) -> Iterable[Row]:
         tried = _notes(self.needs["tuning"])["chosen"] if "tuning" in self.needs else {}
@@ -245,6 +245,11 @@ class _Work:
         self.notes["aliased"] = [pair.to_json() for pair in probes.aliased]
         self.exhibits |= {f"aliased {index}": pair.observations for index, pair in enumerate(probes.aliased)}
         return probes.rows
+
+
+def _without_origin(rows: Iterable[Row]) -> Iterable[Row]:
+    """The probes' stage already says whether the encoder's training data is unknown."""
+    return (row for row in rows if row.metric != "training_data")
 
 
 def _notes(stage: Path) -> dict[str, Any]:

@@ -7,13 +7,14 @@ from typing import Any
 
 from suffice import registry
 from suffice.errors import SufficeError
-from suffice.studies.checks import check_sweeps, check_tuning
+from suffice.studies.checks import check_sweeps
 from suffice.studies.definition import Study
 from suffice.studies.fingerprints import Files
 from suffice.studies.procedure import USED, Procedure
 from suffice.studies.stages import Cell, Stage
 from suffice.studies.staging import Stager
 from suffice.studies.sweeping import points, swept, with_values
+from suffice.studies.tuning import check_tuning
 
 MOST_CELLS = 200_000
 

@@ -32,7 +32,7 @@ class Sections:
             point = {key: plain(value) for key, value in first.point.items()}
             point |= {"agent": first.agent} if several and first.agent else {}
             rows = [row for index in indices for block in outcome.blocks[index].values() for row in block]
-            self.cells[Comparison(first.env, rows, point)] = cells
+            self.cells[Comparison(first.env, rows, point, first.agent)] = cells
         self.comparisons = list(self.cells)
 
     @cached_property

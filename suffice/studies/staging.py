@@ -6,7 +6,6 @@ from functools import cache
 from itertools import product
 from typing import Any, NamedTuple, cast
 
-from suffice import registry
 from suffice.analysis.audit.auditing import has_values, needs_agent, parts_of
 from suffice.analysis.controllers import cells as controllers
 from suffice.analysis.exact.objectives import named_objectives
@@ -14,7 +13,6 @@ from suffice.encoders.foreign import is_belief
 from suffice.encoders.plain import Raw
 from suffice.encoders.read_outs import DEFAULT
 from suffice.encoders.true_model import TRUE_MODEL
-from suffice.errors import SufficeError
 from suffice.objectives.trainer import Training
 from suffice.rl.controllers.ascent import Ascent
 from suffice.rl.controlling import END_TO_END
@@ -22,7 +20,7 @@ from suffice.rl.imagining import AGENT, POLICY
 from suffice.rl.model_based.base import ModelBased
 from suffice.spaces import Continuous, Spec
 from suffice.storage import slug
-from suffice.studies.checks import RATES, check_comparable, check_loop, check_setting
+from suffice.studies.checks import check_comparable, check_loop, check_setting
 from suffice.studies.definition import Study
 from suffice.studies.fingerprints import Files, code_digest
 from suffice.studies.parts import Part, Parts, Source
@@ -30,8 +28,7 @@ from suffice.studies.procedure import Procedure
 from suffice.studies.recipes import Recipe, recipe
 from suffice.studies.stages import Cell, Stage
 from suffice.studies.sweeping import Calls, points
-
-_DEFAULT_TUNING = (1 / 3, 1, 3)
+from suffice.studies.tuning import values_to_try
 
 
 class _Setting(NamedTuple):
@@ -242,14 +239,7 @@ class Stager:
 
     def _grid(self, agent: Any) -> list[Part]:
         assert self.study.tuning
-        lists = {key: own for key, own in self.study.tuning.agent.items() if key in type(agent).model_fields}
-        if not lists:
-            if not (rate := next((own for own in RATES if hasattr(agent, own)), None)):
-                raise SufficeError(
-                    f"{registry.name_of(agent)} has no learning_rate. List what to try under [tuning]."
-                )
-            lists = {rate: tuple(float(f"{own * getattr(agent, rate):.3g}") for own in _DEFAULT_TUNING)}
-        for tried in (grid := list(points(lists))):
+        for tried in (grid := list(points(values_to_try(self.study.tuning, agent)))):
             agent.changed(**tried)
         return [self.parts.table(tried) for tried in grid]
 

@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from worlds import Lamp, Trio
@@ -8,7 +10,9 @@ import suffice
 from suffice import SufficeError
 from suffice.analysis.agents import agents
 from suffice.analysis.comparison import Comparison
+from suffice.envs import World
 from suffice.results import Row
+from suffice.spaces import Discrete, Label, Observations, Spec
 
 QUICK = {
     "members": 3,
@@ -64,6 +68,7 @@ def test_features_in_other_units_give_the_same_errors_and_a_lost_label_shows(dat
         found.final("guess_rmse", "drifting"), rel=0.1
     )
     assert "Exploitation needs an encoder and its world" in str(found)
+    assert "training data is unknown" in str(found)
 
 
 def test_noise_that_only_the_test_episodes_have_shows_as_overconfidence(data):
@@ -79,7 +84,7 @@ def test_the_page_is_written(found, tmp_path):
     page = (tmp_path / "report" / "report.html").read_text()
     assert all(
         own in page
-        for own in ("Forecasts of the labels", "One step ahead", "Return of plans, in 5 steps", "<img")
+        for own in ("Forecasts of the labels", "One step ahead", "Return of plans, in up to 5 steps", "<img")
     )
 
 
@@ -111,7 +116,10 @@ def test_agents_are_compared_by_their_curves():
     control = rows("mbpo", "control_return", [[0, 1, 2, 5.0], [0, 1, 2, 5.1]])
     sac = rows("sac", "return", [[0, 0, 0, 9], [0, 0, 0, 7]])
     [group] = agents(
-        [Comparison("w", own + uniform, {"agent": own[0].agent}) for own in (sac, mbpo + control)]
+        [
+            Comparison("w", own + uniform, {"agent": own[0].agent}, own[0].agent)
+            for own in (sac, mbpo + control)
+        ]
     )
     assert group.goal == 8
     assert {row[1]: row[5] for row in group.table.rows} == {
@@ -121,3 +129,39 @@ def test_agents_are_compared_by_their_curves():
     }
     [sentence] = group.findings
     assert sentence.startswith("mbpo on z, against its control: better (4.95 ± 0.64) at the end")
+
+    failed = Row(representation="z", seed=1, metric="return", value=None, status="failed")
+    [group] = agents(
+        [
+            Comparison("w", own + uniform, {"agent": name}, name)
+            for name, own in (("sac", sac), ("mbpo", [*mbpo[:5], failed]))
+        ]
+    )
+    assert [row[4:6] for row in group.table.rows] == [("9.00 7.00", "- -"), ("failed on seed 1", "- -")]
+
+
+class Plank(World):
+    """A random walk that ends at either edge."""
+
+    @property
+    def spec(self):
+        return Spec(
+            observations=Observations(shape=(1,)),
+            actions=Discrete(count=1),
+            labels=(Label(name="x"),),
+            horizon=50,
+        )
+
+    def reset(self, key):
+        return self.step(jnp.zeros(1), None, key)
+
+    def step(self, x, action, key):
+        x += 0.25 * jax.random.normal(key, (1,))
+        return x, self.timestep(x, 0, x)._replace(terminated=jnp.abs(x[0]) > 1)
+
+
+def test_stretches_that_last_are_compared_with_particles_that_last():
+    """Unweighted particles wander off the plank, and their interval then holds 96% of the survivors."""
+    found = suffice.forecast("raw", suffice.collect(Plank(), 40_000), **QUICK | {"horizon": 10})
+    assert found.final("forecast_horizon") >= 6
+    assert found.final("forecast_coverage", "x") == pytest.approx(0.9, abs=0.035)

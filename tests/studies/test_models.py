@@ -137,3 +137,10 @@ def test_model_based_agents_are_compared_with_their_baselines_and_share_a_foreca
 def test_a_model_of_catchers_pixels_is_refused_before_any_work(name):
     with pytest.raises(suffice.SufficeError, match="pets models vectors of up to"):
         suffice.plan("latent-planning", settings={"representations": [name]})
+
+
+def test_each_agent_is_tuned_on_what_it_has_and_never_on_what_is_swept():
+    settings = {"agents": ["sac", "pets"], "tuning.agent.horizon": [10, 20]}
+    assert len(suffice.plan("model-based", settings=settings).cells) == 12
+    with pytest.raises(suffice.SufficeError, match="learning_rate is both swept and tuned, for sac"):
+        suffice.plan("model-based", settings=settings | {"agent.learning_rate": [0.001, 0.003]})

@@ -8,15 +8,25 @@ from typing import Any
 import numpy as np
 
 from suffice.analysis.alignment import alignment
+from suffice.analysis.comparison import UNKNOWN
 from suffice.analysis.decoders import Decoders, fit_decoders
 from suffice.analysis.heads import Whitening
 from suffice.data.episodes import Episodes
 from suffice.data.features import features_for
 from suffice.encoders.base import Encoder
+from suffice.encoders.belief import Belief
+from suffice.encoders.controllers import Memory
+from suffice.encoders.neural import NeuralEncoder
 from suffice.encoders.offline import encode
-from suffice.encoders.read_outs import Smoothed
+from suffice.encoders.plain import Raw, Truth
+from suffice.encoders.read_outs import ReadOut, Smoothed
 from suffice.errors import expect
 from suffice.results import Row
+
+_UNKNOWN_DATA = (
+    "This encoder's training data is unknown. If it saw the test episodes these scores may be too high; "
+    "`suffice export` writes the split."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +53,15 @@ class Subject:
         features = features_for(given, data)
         return cls(None, features, data, seed), aligned or alignment(features, data).unshifted().related
 
+    @property
+    def notes(self) -> list[str]:
+        is_ours = isinstance(self.encoder, NeuralEncoder | ReadOut | Smoothed | Raw | Truth | Belief | Memory)
+        return [] if is_ours else [_UNKNOWN_DATA]
+
     def named(self, rows: Iterable[Row]) -> tuple[Row, ...]:
+        """With a row that says so, if the training data is unknown."""
         env = self.data.origin.get("name", "")
+        rows = [*rows, *[Row(metric="training_data", value=None, status=UNKNOWN)] * len(self.notes)]
         return tuple(replace(row, env=env, representation=self.name, seed=int(self.seed)) for row in rows)
 
     @property

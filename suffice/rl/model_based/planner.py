@@ -95,7 +95,7 @@ class Planner(struct.PyTreeNode):
         members = assigned(self.model, own.propagation, own.particles, own.horizon, keys[0])
 
         def total(actions: Array, members: Array, key: Array) -> Array:
-            return rollout(self.model, observation, lambda time, _: actions[time], members, key)[1].sum()
+            return rollout(self.model, observation, lambda time, _: actions[time], members, key).rewards.sum()
 
         totals = jax.vmap(jax.vmap(total, (0, None, None)), (None, 0, 0))(sequences, members, keys[1:]).mean(
             0

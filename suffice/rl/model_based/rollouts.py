@@ -22,6 +22,16 @@ class Outcome(NamedTuple):
     """The chance that it does not."""
 
 
+class Path(NamedTuple):
+    """One particle's, [steps, ...]."""
+
+    observations: Array
+    rewards: Array
+    """Weighted by the chance that the episode lasts to earn them."""
+    survival: Array
+    """The chance that it is still running after each step."""
+
+
 class Model(Protocol):
     """A pytree of equally likely accounts of a world, which are numbered from 0 to `elites` - 1."""
 
@@ -69,17 +79,15 @@ def assigned(model: Model, propagation: Propagation, particles: int, steps: int,
 
 def rollout(
     model: Model, start: Array, choose: Callable[[Array, Array], Array], members: Array, key: Array
-) -> tuple[Array, Array]:
-    """One particle's observations and rewards, [steps, ...], under `choose(step, observation)`.
-
-    Each reward is weighted by the chance that the episode is still running.
-    """
+) -> Path:
+    """Under `choose(step, observation)`, with one of `members` for each step."""
 
     def step(carry: tuple[Array, Array], now: tuple[Array, Array, Array]) -> tuple[Any, Any]:
         (observation, running), (time, member, luck) = carry, now
         after = model.step(member, observation, choose(time, observation), luck)
         reward = jnp.where(running == 0, 0, running * after.reward)
-        return (after.observation, running * (1 - after.ending)), (after.observation, reward)
+        path = Path(after.observation, reward, running * (1 - after.ending))
+        return (path.observations, path.survival), path
 
     steps = jnp.arange(len(members)), members, jax.vmap(model.luck)(jax.random.split(key, len(members)))
     return jax.lax.scan(step, (start.astype(jnp.float32), jnp.float32(1)), steps)[1]

@@ -6,6 +6,8 @@ from worlds import Lamp, Trio
 
 import suffice
 from suffice import SufficeError, registry, resuming
+from suffice.encoders.foreign import as_encoder
+from suffice.encoders.hosted import encoded
 from suffice.envs import World, driver
 from suffice.policy import RandomPolicy
 from suffice.rl import MBPO, PETS, SAC, Planner, Planning, TrueDynamics, mean_return
@@ -24,7 +26,10 @@ SMALL = {
     "warm_up": 300,
     "refit": 50,
 }
-QUICK = {"pets": PETS(**SMALL, horizon=4), "mbpo": MBPO(**SMALL, updates=16, rollouts=32, hidden=(16,))}
+QUICK = {
+    "pets": PETS(**SMALL, horizon=4),
+    "mbpo": MBPO(**SMALL | {"steps": 2000}, updates=16, rollouts=32, hidden=(16,)),
+}
 
 
 class Ledge(World):
@@ -56,7 +61,7 @@ def results():
 def test_termination_alone_is_enough_to_learn_from_and_the_policy_is_stored(results, name, tmp_path):
     result = results[name]
     assert result.final("uniform_return") < 6 < 11.5 < result.final("return")
-    assert (result.steps, result.rows[0].agent) == (600, name)
+    assert (result.steps, result.rows[0].agent) == (QUICK[name].steps, name)
     assert abs(result.final("exploitation")) < 1
     assert "Its model promises" in str(result)
     result.save(tmp_path / "policy")
@@ -78,7 +83,7 @@ def test_each_is_set_beside_its_baseline(results):
         None,
         Ledge(),
         agent=SAC(
-            steps=600,
+            steps=2000,
             warm_up=300,
             worlds=4,
             updates=16,
@@ -150,6 +155,21 @@ def test_exploitation_is_the_promise_less_the_pay():
     assert found["promised_return"] - found["paid_return"] == pytest.approx(found["exploitation"])
 
 
+def test_a_promise_starts_from_z_also_under_a_foreign_encoder():
+    class Shifted(Trio):
+        def state_of(self, observation):
+            return observation - 3
+
+        def step(self, state, action, key):
+            state, timestep = super().step(state, action, key)
+            return state, timestep._replace(observation=state + 3)
+
+    seen = encoded(Trio(), as_encoder(lambda observations: observations + 3, Trio().spec, None))
+    planner = Planner(TrueDynamics(Shifted()), Planning(horizon=4, population=16, iterations=2))
+    found = {row.metric: row.value for row in exploitation_rows(seen, planner, 0)}
+    assert found["exploitation"] == pytest.approx(0, abs=1e-3)
+
+
 def closeness(observation, action, next_observation):
     return -jnp.abs(next_observation[0])
 
@@ -167,6 +187,8 @@ def test_a_known_reward_is_used_and_is_stored_by_its_name(tmp_path):
     result.save(tmp_path / "policy")
     assert suffice.load_policy(tmp_path / "policy").model.reward is closeness
     assert registry.describe(registry.build("agent", "pets(reward=close)"))["reward"] == "close"
+    suffice.register("reward", "compiled")(jax.jit(lambda *own: 0.0))
+    assert registry.describe(registry.build("agent", "pets(reward=compiled)"))["reward"] == "compiled"
 
 
 @pytest.mark.parametrize(
