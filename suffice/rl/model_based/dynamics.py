@@ -36,12 +36,14 @@ class Member(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> tuple[Array, Array, Array]:
-        outputs = MLP(self.hidden, 2 * self.targets + 1, nn.swish)(x)
+        outputs = MLP(self.hidden, 2 * self.targets + 1, nn.swish, name="trunk")(x)
+        # Beside a narrow Gaussian's gradients, a rare termination would never shape the trunk.
+        logit = outputs[-1] + MLP(self.hidden[:1], 1, name="ending")(x)[0]
         low, high = (
             self.param(name, nn.initializers.constant(start), (self.targets,))
             for name, start in (("low", -10.0), ("high", 0.5))
         )
-        return outputs[: self.targets], bounded_variance(outputs[self.targets : -1], low, high), outputs[-1]
+        return outputs[: self.targets], bounded_variance(outputs[self.targets : -1], low, high), logit
 
 
 class Units(NamedTuple):

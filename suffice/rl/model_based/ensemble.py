@@ -6,19 +6,22 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from suffice import registry
 from suffice.envs.driver import Transition, select
 from suffice.errors import SufficeError
 from suffice.fitting import Params, descend, fresh_moments
+from suffice.rl.model_based.batches import Resamples, spread_over
 from suffice.rl.model_based.dynamics import Dynamics, Reward, Units
 from suffice.scaling import scaled, standardising
 from suffice.settings import Settings
 from suffice.spaces import Spec
 
-_STRETCH, _GAIN, _HELD_OUT_ROWS = 200, 0.01, 4096
-_BOUNDS_PRICE, _DECAY, _REWARD_WEIGHT = 0.01, 1e-3, 0.5
+_STRETCH, _GAIN = 200, 0.01
+_BOUNDS_PRICE, _REWARD_WEIGHT = 0.01, 0.5
+_DECAY = {"trunk": 1e-3, "ending": 1e-5}
+"""A sharp boundary needs large weights, and a rare termination adds little to the loss."""
 
 
 class _Examples(NamedTuple):
@@ -44,7 +47,7 @@ class Ensemble(Settings):
     elites: PositiveInt = 5
     """The members with the lowest held-out loss. Only they predict."""
     model_hidden: tuple[PositiveInt, ...] = (64, 64)
-    model_batch: PositiveInt = 64
+    model_batch: int = Field(default=64, ge=4)
     model_learning_rate: PositiveFloat = 5e-3
     model_updates: PositiveInt = 2000
     """The most in one fit, in whole stretches of 200."""
@@ -78,23 +81,25 @@ class Ensemble(Settings):
         """Go on from `model`'s weights, on the rows in the mask `train`. Also the elites' held-out loss."""
         model, examples = _standardised(model, data, train)
         resample_key, batches_key = jax.random.split(key)
-        count, scored = train.sum(), jax.tree.map(lambda own: own[_spread_over(held_out)], examples)
-        resamples = _rows_of(train)[jax.random.randint(resample_key, (self.members, len(train)), 0, count)]
+        resamples = Resamples.of(train, data.terminated, self.members, resample_key)
+        scored = jax.tree.map(lambda own: own[spread_over(held_out)], examples)
 
         def scores(params: Params) -> Array:
-            return jax.vmap(lambda own: _loss(model, own, scored))(params)
+            return jax.vmap(lambda own: _losses(model, own, scored).mean())(params)
 
-        def update(carry: tuple[Params, Any], now: tuple[Array, Array]) -> tuple[Any, None]:
-            batch = jax.tree.map(lambda own: own[now[0]], examples)
-            gradient = jax.vmap(jax.grad(lambda own, batch: _loss(model, own, batch) + _penalty(own)))
-            return descend(
-                carry[0], gradient(carry[0], batch), carry[1], self.model_learning_rate, now[1]
-            ), None
+        def loss(params: Params, rows: Array, weights: Array) -> Array:
+            batch = jax.tree.map(lambda own: own[rows], examples)
+            return (weights * _losses(model, params, batch)).mean() + _penalty(params)
 
         def stretch(at: _Search) -> _Search:
-            shape = _STRETCH, self.members, self.model_batch
-            drawn = jax.random.randint(jax.random.fold_in(batches_key, at.stretches), shape, 0, count)
-            rows = resamples[jnp.arange(self.members)[None, :, None], drawn]
+            rows, weights = resamples.batches(
+                _STRETCH, self.model_batch, jax.random.fold_in(batches_key, at.stretches)
+            )
+
+            def update(carry: tuple[Params, Any], now: tuple[Array, Array]) -> tuple[Any, None]:
+                gradient = jax.vmap(jax.grad(loss), (0, 0, None))(carry[0], now[0], weights)
+                return descend(carry[0], gradient, carry[1], self.model_learning_rate, now[1]), None
+
             # The rate falls to zero in each stretch, so that the held-out loss judges settled weights.
             progress = (jnp.arange(_STRETCH) + 0.5) / _STRETCH
             (params, moments), _ = jax.lax.scan(update, (at.params, at.moments), (rows, progress))
@@ -112,16 +117,6 @@ class Ensemble(Settings):
         order = jnp.argsort(end.lowest)
         ranked = model.replace(params=jax.tree.map(lambda own: own[order], end.best))
         return ranked, end.lowest[order[: self.elites]].mean()
-
-
-def _rows_of(mask: Array) -> Array:
-    return jnp.flatnonzero(mask, size=len(mask))
-
-
-def _spread_over(mask: Array) -> Array:
-    """A fixed number of rows, evenly spaced over those in the mask."""
-    size = min(_HELD_OUT_ROWS, len(mask) // 4 + 1)
-    return _rows_of(mask)[((jnp.arange(size) + 0.5) / size * mask.sum()).astype(jnp.int32)]
 
 
 def _moments(values: Array, mask: Array) -> tuple[Array, Array]:
@@ -159,16 +154,19 @@ def _standardised(model: Dynamics, data: Transition, train: Array) -> tuple[Dyna
     return model.replace(units=units), examples
 
 
-def _loss(model: Dynamics, params: Params, batch: _Examples) -> Array:
-    """Twice the negative log-likelihood, less a constant. All the observation's dimensions weigh as one."""
+def _losses(model: Dynamics, params: Params, batch: _Examples) -> Array:
+    """Each row's negative log-likelihood, twice, less a constant. The observation weighs as one target."""
     outputs: Any = jax.vmap(model.network.apply, (None, 0))({"params": params}, batch.inputs)
     mean, variance, logit = outputs
     misfit = (mean - batch.targets) ** 2 / variance + jnp.log(variance)
     ending = optax.sigmoid_binary_cross_entropy(logit, batch.terminated) * jnp.diff(model.units.endings)[0]
-    return ((batch.weights * misfit).sum(1) + 2 * ending).mean()
+    return (batch.weights * misfit).sum(1) + 2 * ending
 
 
 def _penalty(params: Params) -> Array:
-    kernels = (layer["kernel"] for layer in params["MLP_0"].values())
-    decay = _DECAY / 2 * sum((own**2).sum() for own in kernels)
+    decay = sum(
+        price / 2 * (layer["kernel"] ** 2).sum()
+        for part, price in _DECAY.items()
+        for layer in params[part].values()
+    )
     return decay + _BOUNDS_PRICE * (params["high"] - params["low"]).mean()

@@ -1,5 +1,6 @@
 """MBPO (Janner et al. 2019): SAC on short rollouts of an ensemble, which branch from real states."""
 
+import math
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -88,7 +89,9 @@ class MBPO(ModelBased, SAC):
 
     def defaults(self, spec: Spec) -> dict[str, Any]:
         if isinstance(spec.actions, Discrete):
-            return super().defaults(spec) | {"steps": 30_000, "worlds": 4, "last_length": 25}
+            # As in the paper, it explores more than SAC does: the model knows only the failures that it met.
+            entropy = {"target_entropy": 0.75 * math.log(spec.actions.count)}
+            return super().defaults(spec) | entropy | {"steps": 30_000, "worlds": 4, "last_length": 25}
         return super().defaults(spec) | {"steps": 5000, "worlds": 1, "last_length": 5}
 
     def length(self, progress: Array) -> Array:

@@ -1,3 +1,5 @@
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -86,6 +88,7 @@ def test_each_is_set_beside_its_baseline(results):
             steps=2000,
             warm_up=300,
             worlds=4,
+            target_entropy=0.75 * math.log(3),
             updates=16,
             hidden=(16,),
         ),

@@ -6,6 +6,7 @@ import pytest
 from suffice import SufficeError
 from suffice.envs.driver import Transition
 from suffice.rl import Ensemble
+from suffice.rl.model_based.batches import Resamples
 from suffice.rl.model_based.dynamics import bounded_variance
 from suffice.spaces import Continuous, Observations, Spec
 
@@ -117,6 +118,20 @@ def test_rows_outside_both_masks_are_never_read():
     unused = np.arange(ROWS) % 5 > 1
     spoiled = data._replace(reward=np.where(unused, 1e6, data.reward).astype("f"))
     assert fitted(data, train)[1] == fitted(spoiled, train)[1]
+
+
+def test_batches_hold_rare_terminations_yet_stay_unbiased_and_each_member_has_its_own_resample():
+    rows = np.arange(1000)
+    train, terminated = rows % 5 != 0, rows % 100 == 1
+    resamples = Resamples.of(train, terminated, 3, jax.random.key(0))
+    drawn, weights = resamples.batches(500, 64, jax.random.key(1))
+    assert train[drawn].all()
+    assert terminated[drawn].mean() == 0.25
+    assert np.mean(terminated[drawn] * np.asarray(weights)) == pytest.approx(10 / 800)
+    first, second, _ = (set(np.unique(drawn[:, member])) for member in range(3))
+    # A resample holds 1 - 1/e of the rows.
+    assert len(first) / 800 == pytest.approx(0.632, abs=0.04)
+    assert len(first & second) / 800 == pytest.approx(0.632**2, abs=0.05)
 
 
 def test_more_elites_than_members_is_refused():
