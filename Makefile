@@ -6,7 +6,7 @@ CONSTRAINTS ?= constraints.txt
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet $(CONSTRAINTS:%=--constraint %) --editable
 
-.PHONY: demo test lint pytest reproduce
+.PHONY: demo test lint pytest reproduce benchmark
 
 demo: $(VENV)/.product
 	$(BIN)/suffice study catcher-grip --out runs/catcher-grip
@@ -24,6 +24,9 @@ pytest: $(VENV)/.test
 
 reproduce: $(VENV)/.test
 	$(BIN)/pytest -m slow --capture no
+
+benchmark: $(VENV)/.product
+	$(BIN)/python benchmarks/peers/run.py $(ONLY)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("suffice needs Python 3.11 or later. Name one: make PYTHON=python3.11")'

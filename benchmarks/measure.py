@@ -21,10 +21,17 @@ def resident_bytes(root: psutil.Process) -> int:
     return total
 
 
-if __name__ == "__main__":
-    start, command, peak = time.monotonic(), psutil.Popen(sys.argv[1:]), 0
+def measured(arguments, **options) -> tuple[int, float, int]:
+    """Its exit status, seconds and peak bytes."""
+    start, command, peak = time.monotonic(), psutil.Popen(arguments, **options), 0
     while command.poll() is None:
-        peak = max(peak, resident_bytes(command))
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, resident_bytes(command))
         time.sleep(0.1)
-    print(f"{time.monotonic() - start:.1f} s, {peak / 1e9:.2f} GB")
-    sys.exit(command.returncode)
+    return command.returncode, time.monotonic() - start, peak
+
+
+if __name__ == "__main__":
+    status, seconds, peak = measured(sys.argv[1:])
+    print(f"{seconds:.1f} s, {peak / 1e9:.2f} GB")
+    sys.exit(status)

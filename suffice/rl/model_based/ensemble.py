@@ -19,9 +19,7 @@ from suffice.settings import Settings
 from suffice.spaces import Spec
 
 _STRETCH, _GAIN = 200, 0.01
-_BOUNDS_PRICE, _REWARD_WEIGHT = 0.01, 0.5
-_DECAY = {"trunk": 1e-3, "ending": 1e-5}
-"""A sharp boundary needs large weights, and a rare termination adds little to the loss."""
+_BOUNDS_PRICE, _DECAY, _REWARD_WEIGHT = 0.01, 1e-3, 0.5
 
 
 class _Examples(NamedTuple):
@@ -164,9 +162,6 @@ def _losses(model: Dynamics, params: Params, batch: _Examples) -> Array:
 
 
 def _penalty(params: Params) -> Array:
-    decay = sum(
-        price / 2 * (layer["kernel"] ** 2).sum()
-        for part, price in _DECAY.items()
-        for layer in params[part].values()
-    )
+    """The ending's own network has no decay, which would outweigh a rare termination and blur its edge."""
+    decay = _DECAY / 2 * sum((layer["kernel"] ** 2).sum() for layer in params["trunk"].values())
     return decay + _BOUNDS_PRICE * (params["high"] - params["low"]).mean()

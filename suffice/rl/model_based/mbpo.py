@@ -90,7 +90,7 @@ class MBPO(ModelBased, SAC):
     def defaults(self, spec: Spec) -> dict[str, Any]:
         if isinstance(spec.actions, Discrete):
             # As in the paper, it explores more than SAC does: the model knows only the failures that it met.
-            entropy = {"target_entropy": 0.75 * math.log(spec.actions.count)}
+            entropy = {"target_entropy": 0.5 * math.log(spec.actions.count)}
             return super().defaults(spec) | entropy | {"steps": 30_000, "worlds": 4, "last_length": 25}
         return super().defaults(spec) | {"steps": 5000, "worlds": 1, "last_length": 5}
 

@@ -88,7 +88,7 @@ def test_each_is_set_beside_its_baseline(results):
             steps=2000,
             warm_up=300,
             worlds=4,
-            target_entropy=0.75 * math.log(3),
+            target_entropy=0.5 * math.log(3),
             updates=16,
             hidden=(16,),
         ),
