@@ -161,13 +161,6 @@ def _held(comparison: Comparison) -> str:
 
 def _judged(gains: np.ndarray) -> str:
     _, low, high = interval(gains)
-    verdict = (
-        "better"
-        if low > 0
-        else "worse"
-        if high < 0
-        else "inconclusive"
-        if np.isnan(low)
-        else "no clear difference"
-    )
+    doubt = "inconclusive" if np.isnan(low) else "no clear difference"
+    verdict = "better" if low > 0 else "worse" if high < 0 else doubt
     return f"{verdict} ({with_interval(gains)})"

@@ -86,15 +86,13 @@ def forecast(
     if isinstance(encoder, Encoder):
         require_modellable(encoder.features, "A forecast")
     subject, related = Subject.given(encoder, data, seed, aligned)
-    model, notes = (
-        _fitted(subject, (world or data).spec, chosen),
-        [_NO_WORLD] * (not (world and subject.encoder)),
-    )
+    model = _fitted(subject, (world or data).spec, chosen)
     rows = [*_one_step_rows(subject, model), *open_loop_rows(subject, model, chosen)]
     if world and isinstance(encoder, Encoder) and world.spec.actions != Discrete(count=1):
         seen, planner = encoded(world, encoder), Planner(model, chosen.only(Planning))
         rows += [replace(row, target="offline") for row in exploitation_rows(seen, planner, seed)]
-    return Forecasts(subject.named(rows), model, (*subject.notes, *doubts(related, ()), *notes))
+    notes = *subject.notes, *doubts(related, ()), *[_NO_WORLD] * (not (world and subject.encoder))
+    return Forecasts(subject.named(rows), model, notes)
 
 
 def _transitions(subject: Subject, steps: np.ndarray) -> Transition:

@@ -24,7 +24,7 @@ class Agent(Settings):
     steps: int | None = Field(default=None, gt=0, le=2_000_000_000)
     """In the world, warm-up included. By default 256,000 for discrete actions, 20,000 for continuous."""
     worlds: PositiveInt | None = None
-    """Instances stepped for each update. By default 16 for discrete actions, 1 for continuous."""
+    """Instances stepped together. By default 16 for discrete actions, 1 for continuous."""
     warm_up: PositiveInt = 1000
     """Steps of uniform actions before learning starts; at most half of `steps`."""
     capacity: PositiveInt | None = None

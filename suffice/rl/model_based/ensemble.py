@@ -114,7 +114,9 @@ class Ensemble(Settings):
         )
         order = jnp.argsort(end.lowest)
         ranked = model.replace(params=jax.tree.map(lambda own: own[order], end.best))
-        return ranked, end.lowest[order[: self.elites]].mean()
+        # A member that diverged still has its earlier weights, which may be untrained.
+        sound = jnp.stack([jnp.isfinite(own).all() for own in jax.tree.leaves(end.params)]).all()
+        return ranked, jnp.where(sound, end.lowest[order[: self.elites]].mean(), jnp.nan)
 
 
 def _moments(values: Array, mask: Array) -> tuple[Array, Array]:

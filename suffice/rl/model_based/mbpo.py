@@ -10,7 +10,6 @@ from jax import Array
 from pydantic import Field, PositiveInt
 
 from suffice.envs import driver
-from suffice.envs.driver import repeated
 from suffice.errors import SufficeError
 from suffice.fitting import Metrics
 from suffice.policy import TimeStep, no_action
@@ -104,11 +103,12 @@ class MBPO(ModelBased, SAC):
         ended = TimeStep.first(observation)._replace(truncated=jnp.array(True))
         blank = driver.Transition(observation, action, ended.reward, observation, ended.ended, ended.ended)
         rounds = min(self.refit, max(_IMAGINED_BYTES // (8 * observation.size * self.rollouts), 1))
+        rollout = driver.Instance((observation, jnp.int32(0)), ended, (), jnp.int32(0))
         return Imagination(
             super().init(spec, scaling, key),
             self.unfitted(spec, jax.random.fold_in(key, 1)),
-            repeated(driver.Instance((observation, jnp.int32(0)), ended, (), jnp.int32(0)), self.rollouts),
-            Replay(repeated(blank, rounds * self.rollouts), jnp.int32(0), self.rollouts),
+            driver.repeated(rollout, self.rollouts),
+            Replay(driver.repeated(blank, rounds * self.rollouts), jnp.int32(0), self.rollouts),
         )
 
     def policy(self, state: Any, *, greedy: bool) -> Actor:
@@ -134,9 +134,5 @@ def as_in_the_paper(**settings: Any) -> MBPO:
     """The sizes of the paper's pendulum experiments."""
     model = {"model_hidden": (200,) * 4, "model_batch": 256, "model_learning_rate": 1e-3}
     agent = {"hidden": (256, 256), "batch": 256, "learning_rate": 3e-4, "target_rate": 0.005, "lookahead": 1}
-    return MBPO(
-        **model
-        | agent
-        | {"worlds": 1, "updates": 10, "rollouts": 400, "last_length": 1, "real_share": 0.05}
-        | settings
-    )
+    schedule = {"worlds": 1, "updates": 10, "rollouts": 400, "last_length": 1, "real_share": 0.05}
+    return MBPO(**model | agent | schedule | settings)

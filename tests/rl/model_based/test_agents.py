@@ -211,6 +211,18 @@ def test_mistakes_are_named(env, agent, message):
         suffice.control(None, env, agent=agent)
 
 
+def test_a_model_that_diverges_stops_the_run():
+    with pytest.raises(SufficeError, match="'model loss' is not finite"):
+        suffice.forecast(
+            "raw",
+            suffice.collect(Trio(), 100),
+            model_learning_rate=1e30,
+            model_updates=200,
+            members=1,
+            elites=1,
+        )
+
+
 def test_the_papers_sizes():
     pets, mbpo = (registry.build("agent", own) for own in ("pets-paper(horizon=30)", "mbpo-paper"))
     assert (pets.model_hidden, pets.population, pets.particles, pets.horizon) == ((500,) * 3, 400, 20, 30)
