@@ -140,7 +140,9 @@ class Agents:
         values = curve.to_numpy()
         rest = np.cumsum(values[::-1])[::-1] / np.arange(len(values), 0, -1)
         reached = curve.index[np.minimum(values, rest) >= self.goal]
-        return f"{reached[0]:,}" if len(reached) else "-" if np.isnan([*values, self.goal]).any() else "never"
+        if len(reached):
+            return "≤" * bool(reached[0] == curve.index[0]) + f"{reached[0]:,}"
+        return "-" if np.isnan([*values, self.goal]).any() else "never"
 
 
 def agents(comparisons: Sequence[Comparison]) -> list[Agents]:

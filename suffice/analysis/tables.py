@@ -19,6 +19,7 @@ _LATEX = {
     '"': r"\texttt{\char34}",
     "±": r"$\pm$",
     "²": "$^2$",
+    "≤": r"$\leq$",
 }
 _ACCENTS = dict(
     zip(

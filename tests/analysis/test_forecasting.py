@@ -112,7 +112,7 @@ def test_agents_are_compared_by_their_curves():
         ]
 
     uniform = [Row(representation="z", seed=0, metric="uniform_return", value=0)]
-    mbpo = rows("mbpo", "return", [[9, 1, 9, 10], [2, 8, 9, 10]])
+    mbpo = rows("mbpo", "return", [[9, 1, 9, 10], [8, 8, 9, 10]])
     control = rows("mbpo", "control_return", [[0, 1, 2, 5.0], [0, 1, 2, 5.1]])
     sac = rows("sac", "return", [[0, 0, 0, 9], [0, 0, 0, 7]])
     [group] = agents(
@@ -124,7 +124,7 @@ def test_agents_are_compared_by_their_curves():
     assert group.goal == 8
     assert {row[1]: row[5] for row in group.table.rows} == {
         "sac": "400 never",
-        "mbpo": "300 200",
+        "mbpo": "300 ≤100",
         "mbpo's control": "never never",
     }
     [sentence] = group.findings

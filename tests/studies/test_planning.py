@@ -164,7 +164,7 @@ def test_a_data_file_counts_by_its_content_even_with_its_size_and_time_put_back(
         ('"truth"', '"truht"', "Did you mean 'truth'"),
         ("[0, 1]", "[0, 0]", "seeds repeat"),
         ("episodes = 100", "tuning.seeds = [1, 2]", "tuning.seeds repeat"),
-        ("episodes = 100", "tuning.agent.rate = [1, 2]", "Unknown SAC setting 'rate'"),
+        ("episodes = 100", "tuning.agent.rate = [1, 2]", r"Unknown \[tuning\] setting 'rate'"),
         ("episodes = 100", "tuning = {}\nagent.learning_rate = [0.1, 0.2]", "both swept and tuned"),
         ("episodes = 100", "agents = ['sac(batch=2)']\nagent.batch = [3, 4]", r"sac\(batch=2\) fixes it"),
         ("episodes = 100", "agents = ['sac']\nagent.name = 'sac'", "names its agents twice"),

@@ -275,7 +275,7 @@ def test_agents_share_encoders_and_are_tuned_on_other_seeds(file, copy):
     assert [(own.point["agent"], *own.values("truth", "return")) for own in outcome.worlds] == [
         (own, 1) for own in agents
     ]
-    assert len(list(copy.glob("figures/*against-agent_sweep.pdf"))) == 1
+    assert len(list(copy.glob("figures/*agents-and-planning_agents.pdf"))) == 1
 
 
 def test_datasets_stand_beside_worlds(file, finished, tmp_path, monkeypatch):
