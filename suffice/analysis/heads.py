@@ -74,9 +74,9 @@ class Fitted(struct.PyTreeNode):
         ]
 
 
-def whole_chunks(rows: np.ndarray) -> np.ndarray:
+def whole_chunks(rows: np.ndarray, size: int = _ROWS_AT_ONCE) -> np.ndarray:
     """The last is filled with repeats, so that it needs no compilation of its own."""
-    return np.resize(rows, (-(-len(rows) // _ROWS_AT_ONCE), _ROWS_AT_ONCE))
+    return np.resize(rows, (-(-len(rows) // size), size))
 
 
 def fit_heads(

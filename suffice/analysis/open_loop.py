@@ -12,6 +12,7 @@ from suffice import progress, seeds
 from suffice.analysis.audit.subject import Subject
 from suffice.analysis.decoders import commonest_share
 from suffice.analysis.foresight import LEVEL
+from suffice.analysis.heads import whole_chunks
 from suffice.data.features import keys_of
 from suffice.results import Row, measured
 from suffice.rl.model_based.dynamics import Dynamics
@@ -94,7 +95,7 @@ class _Scorer:
         features, starts = self.subject.features, self.goals - distance
         taken = (starts - self.episodes)[:, None] + np.minimum(np.arange(self.horizon), distance - 1)
         at_once = int(np.clip(_VALUES_AT_ONCE // (_PARTICLES * self.horizon * features.shape[1]), 1, 64))
-        chunks = np.resize(np.arange(len(starts)), (-(-len(starts) // at_once), at_once))
+        chunks = whole_chunks(np.arange(len(starts)), at_once)
         keys = jax.random.split(seeds.key(self.subject.seed, f"forecasts {distance}"), len(chunks))
         parts = [
             _ends(
