@@ -22,6 +22,7 @@ from .encoders.stored import load_encoder as load_encoder
 from .errors import SufficeError as SufficeError
 from .objectives.representations import train as train
 from .policy import TimeStep as TimeStep
+from .process import speed_up as speed_up
 from .registry import register as register
 from .rl.controlling import control as control
 from .rl.imagining import imagine as imagine

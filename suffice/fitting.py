@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from suffice.resuming import in_stretches
 
 Params = Any
 Metrics = dict[str, Array]
+State = TypeVar("State")
 
 _ADAM = optax.scale_by_adam()
 _RISE, _FALL = 0.02, 0.4
@@ -27,7 +28,7 @@ class Loss(Protocol):
     """Hashable: equal losses share one compilation. `progress` runs from 0 to 1."""
 
     def __call__(
-        self, params: Params, average: Params, batch: Any, key: Array, progress: Array, /
+        self, params: Params, average: Params, given: Any, batch: Any, key: Array, progress: Array, /
     ) -> tuple[Array, Metrics]: ...
 
 
@@ -48,9 +49,17 @@ class _Descent(NamedTuple):
     losses: np.ndarray
 
 
+class _Schedule(NamedTuple):
+    key: Array
+    steps: int
+    learning_rate: float
+    average_rate: float | None
+
+
 def fit(
     loss: Loss,
     params: Params,
+    given: Any,
     sample: Callable[[np.random.Generator], Any],
     *,
     steps: int,
@@ -59,26 +68,31 @@ def fit(
     checkpoints: int,
     average_rate: float | None = None,
     clip: bool = False,
+    together: int = 0,
 ) -> Iterator[Checkpoint]:
-    """Minimise with `descend`, yielding evenly spaced checkpoints.
+    """Minimise with `descend`, yielding evenly spaced checkpoints. `given` is the same at every step.
 
-    Steps are compiled one at a time: on a CPU, a convolution's gradient inside `lax.scan` is many times
-    slower than outside it. `clip` holds each gradient to unit norm, which losses through time need.
+    Steps are compiled one at a time: on a CPU, a convolution's gradient inside a compiled loop is many times
+    slower than outside it. For small steps, `sample` may stack `together` batches, which run as one loop.
+    `clip` holds each gradient to unit norm, which losses through time need.
     """
-    key = seeds.key(seed, "gradient noise")
+    fixed = jax.device_put(
+        (given, _Schedule(seeds.key(seed, "gradient noise"), steps, learning_rate, average_rate))
+    )
 
     def advance(state: _Descent, stop: int) -> _Descent:
         (first, params, average, moments, losses), log = state, list[Metrics]()
-        last = min(first + _STEPS_AT_ONCE, stop)
-        for step in range(first, last):
+        last = min(first + max(_STEPS_AT_ONCE, together), stop)
+        for step in range(first, last, together or 1):
             batch = sample(seeds.generator(seed, "batches", step))
-            params, average, moments, metrics = _step(
-                loss, params, average, moments, batch, key, step, steps, learning_rate, average_rate, clip
+            arguments = loss, clip, params, average, moments, *fixed, batch, step
+            (params, average, moments), metrics = (
+                _steps(*arguments, min(together, last - step)) if together else _step(*arguments)
             )
-            # Two steps in flight keep the device busy, without queueing batches in memory.
+            # Two calls in flight keep the device busy, without queueing batches in memory.
             jax.block_until_ready(log[-1:])
             log.append(metrics)
-        series = {name: np.array([np.asarray(entry[name]) for entry in log]) for name in log[0]}
+        series = joined(log, last - first)
         require_finite(series, np.arange(first, last) + 1, seed)
         losses[first:last] = series["loss"]
         return _Descent(last, params, average, moments, losses)
@@ -93,6 +107,26 @@ def fit(
 def evenly_spaced(total: int, count: int) -> list[int]:
     """At most `count` distinct stops, the last of them `total`."""
     return sorted({-(-total * part // count) for part in range(1, count + 1)})
+
+
+def looped(
+    step: Callable[[State, Array], tuple[State, Metrics]], state: State, count: Array, most: int
+) -> tuple[State, Metrics]:
+    """A scan whose `count` is not static, so that one compilation serves all. Figures are `most` long."""
+    step = jax.jit(step)
+
+    def body(index: Array, carry: tuple[State, Metrics]) -> tuple[State, Metrics]:
+        state, figures = step(carry[0], index)
+        return state, {name: carry[1][name].at[index].set(value) for name, value in figures.items()}
+
+    names = jax.eval_shape(step, state, count)[1]
+    return jax.lax.fori_loop(0, count, body, (state, {name: jnp.zeros(most) for name in names}))
+
+
+def joined(log: list[Metrics], count: int) -> dict[str, np.ndarray]:
+    """The first `count` of each figure, from single steps or from `looped`."""
+    fetched = jax.device_get(log)
+    return {name: np.ravel([entry[name] for entry in fetched])[:count] for name in log[0]}
 
 
 def require_finite(series: Mapping[str, np.ndarray], steps: np.ndarray, seed: int) -> None:
@@ -123,27 +157,40 @@ def descend(
     return jax.tree.map(lambda weights, change: weights - rate * change, params, direction), moments
 
 
-@partial(jax.jit, static_argnames=("loss", "clip"), donate_argnames="moments")
+_compiled = partial(jax.jit, static_argnums=(0, 1), donate_argnums=4)
+
+
+@_compiled
 def _step(
     loss: Loss,
+    clip: bool,
     params: Params,
     average: Params,
     moments: optax.OptState,
+    given: Any,
+    schedule: _Schedule,
     batch: Any,
-    key: Array,
     step: Array,
-    steps: Array,
-    learning_rate: Array,
-    average_rate: Array | None,
-    clip: bool,
-) -> tuple[Params, Params, optax.OptState, Metrics]:
-    progress = (step + 0.5) / steps
+) -> tuple[tuple[Params, Params, optax.OptState], Metrics]:
+    progress = (step + 0.5) / schedule.steps
     (value, metrics), gradient = jax.value_and_grad(loss, has_aux=True)(
-        params, average, batch, jax.random.fold_in(key, step), progress
+        params, average, given, batch, jax.random.fold_in(schedule.key, step), progress
     )
     if clip:
         gradient, _ = optax.clip_by_global_norm(1).update(gradient, optax.EmptyState())
-    params, moments = descend(params, gradient, moments, learning_rate, progress)
-    if average_rate is not None:
-        average = optax.incremental_update(params, average, average_rate)
-    return params, average, moments, {**metrics, "loss": value}
+    params, moments = descend(params, gradient, moments, schedule.learning_rate, progress)
+    if schedule.average_rate is not None:
+        average = optax.incremental_update(params, average, schedule.average_rate)
+    return (params, average, moments), {**metrics, "loss": value}
+
+
+@_compiled
+def _steps(loss: Loss, clip: bool, *arguments: Any) -> tuple[Any, Metrics]:
+    """As `_step`, for the first `count` of some batches."""
+    *state, given, schedule, batches, first, count = arguments
+
+    def step(state: Any, index: Array) -> tuple[Any, Metrics]:
+        batch = jax.tree.map(lambda own: own[index], batches)
+        return _step(loss, clip, *state, given, schedule, batch, first + index)
+
+    return looped(step, tuple(state), count, len(jax.tree.leaves(batches)[0]))

@@ -106,6 +106,7 @@ def probes(rows, width, kind):
     )
 
 
+suffice.speed_up()
 enter(
     encoder=encoder, state_space=state_space, catcher=catcher, sac=sac, model_based=model_based, probes=probes
 )

@@ -17,6 +17,7 @@ from suffice.scaling import Scaling, chunks_of, fit_scaling, scaled
 
 _WIDEST_WHITENED, _WHITENING_ROWS = 1024, 50_000
 _FAR, _FEW = 10.0, 10
+_STEPS_TOGETHER, _BYTES_TOGETHER = 100, 2**21
 _CHECKPOINTS, _ROWS_AT_ONCE, _VALIDATION_ROWS = 10, 1024, 8192
 
 
@@ -52,7 +53,9 @@ class Whitening(struct.PyTreeNode):
     def __call__(self, features: Array) -> Array:
         """Rows are kept inside the training range, or one far outlier would decide a whole score."""
         x = scaled(self.scaling, features)
-        return jnp.clip(x if self.matrix is None else x @ self.matrix, self.low[None], self.high[None])
+        # A GPU's default precision would lose the faint directions that the matrix raises.
+        x = x if self.matrix is None else jnp.matmul(x, self.matrix, precision="highest")
+        return jnp.clip(x, self.low[None], self.high[None])
 
 
 class Fitted(struct.PyTreeNode):
@@ -63,6 +66,7 @@ class Fitted(struct.PyTreeNode):
     whitening: Whitening
 
     @jax.jit(static_argnames="method")
+    @jax.default_matmul_precision("highest")
     def apply(self, method: str, *inputs: Any) -> Any:
         return self.heads.apply({"params": self.params}, self.whitening, *inputs, method=method)
 
@@ -96,12 +100,22 @@ def fit_heads(
     They share no weight, and each keeps its best checkpoint on the validation rows.
     """
     held_out = whole_chunks(seeds.generator(seed, "validation").permutation(validation)[:_VALIDATION_ROWS])
-    params = _initial(heads, seeds.key(seed, "probe weights"), whitening, batch_of(train[:1]))["params"]
+    example = batch_of(train[:1])
+    params = _initial(heads, seeds.key(seed, "probe weights"), whitening, example)["params"]
     best, lowest = dict(params), dict.fromkeys(params, np.inf)
+    fitting = _BYTES_TOGETHER // (batch * sum(own.nbytes for own in jax.tree.leaves(example)))
+    together = int(np.clip(fitting, 1, _STEPS_TOGETHER))
+
+    def sample(random: np.random.Generator) -> Any:
+        drawn = batch_of(train[random.integers(len(train), size=together * batch)])
+        return jax.tree.map(lambda own: own.reshape(together, batch, *own.shape[1:]), drawn)
+
     checkpoints = fit(
         _Loss(heads),
         params,
-        lambda random: (whitening, batch_of(train[random.integers(len(train), size=batch)])),
+        whitening,
+        sample,
+        together=together,
         steps=steps,
         learning_rate=learning_rate * min(1, (64 / len(whitening.low)) ** 0.5),
         seed=seed,
@@ -123,9 +137,9 @@ class _Loss:
     heads: nn.Module
 
     def __call__(
-        self, params: Params, average: None, batch: Any, key: Array, done: Array
+        self, params: Params, average: None, whitening: Whitening, batch: Any, key: Array, done: Array
     ) -> tuple[Array, Metrics]:
-        losses: Any = self.heads.apply({"params": params}, *batch)
+        losses: Any = self.heads.apply({"params": params}, whitening, batch)
         return jnp.stack(list(losses.values())).sum(), {}
 
 

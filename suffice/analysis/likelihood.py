@@ -78,6 +78,7 @@ def _filtered(model: Model, count: int, window: Window, key: Array) -> tuple[Arr
 
 
 @jax.jit
+@jax.default_matmul_precision("highest")
 def _bounds(inferrer: Inferrer, window: Window, key: Array) -> Array:
     def draw(key: Array) -> Array:
         return jax.vmap(partial(evidence_bound, inferrer.model))(

@@ -6,12 +6,14 @@ import warnings
 
 from suffice.cli.commands import app
 from suffice.errors import SufficeError
+from suffice.process import speed_up
 
 
 def main() -> None:
     # A polite kill unwinds as Ctrl-C does, which removes any half-written draft.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    speed_up()
     try:
         app(prog_name="suffice")
     except (SufficeError, OSError, MemoryError) as error:

@@ -1,8 +1,10 @@
 """Windows of consecutive steps: all that an objective sees of a dataset."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -13,6 +15,7 @@ from suffice.scaling import scaled
 from suffice.spaces import Actions
 
 _BYTES_AT_ONCE, _ROWS_AT_ONCE, _SHORTEST_PADDING = 2**22, 2**12, 16
+_DEVICE_SHARE = 1 / 16
 
 
 class Answers(NamedTuple):
@@ -93,9 +96,23 @@ class WindowSampler:
         return self._cut(episodes, starts, self.steps)
 
     def _cut(self, episodes: np.ndarray, starts: np.ndarray, steps: int) -> Window:
-        return _cut(self.data, episodes, starts, steps, self.history, self.answers).replace(
-            scaling=self.scaling
-        )
+        window = _cut(self.data, self._read, episodes, starts, steps, self.history, self.answers)
+        return window.replace(scaling=self.scaling)
+
+    @cached_property
+    def _read(self) -> Callable[[np.ndarray], Any]:
+        """Observations go to an accelerator once if they fit, or it would wait for each batch."""
+        if self.data.observations.nbytes > _DEVICE_SHARE * device_bytes():
+            return self.data.observations.__getitem__
+        return partial(_rows_of, jax.device_put(self.data.observations))
+
+
+def device_bytes() -> int:
+    """The memory of the accelerator, or 0 without one."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)
+
+
+_rows_of = jax.jit(lambda every, rows: every[rows])
 
 
 def in_order(data: Episodes, episodes: np.ndarray, history: int = 0) -> Iterator[tuple[Window, np.ndarray]]:
@@ -111,7 +128,7 @@ def in_order(data: Episodes, episodes: np.ndarray, history: int = 0) -> Iterator
         chosen = np.resize(own, batch)
         steps = _padded(data.lengths[own].max(), longest)
         real = (np.arange(steps + 1) <= data.lengths[chosen, None]) & (np.arange(batch) < len(own))[:, None]
-        yield _cut(data, chosen, 0 * chosen, steps, history, None), real
+        yield _cut(data, data.observations.__getitem__, chosen, 0 * chosen, steps, history, None), real
 
 
 def _padded(needed: int, longest: int) -> int:
@@ -123,6 +140,7 @@ def _padded(needed: int, longest: int) -> int:
 
 def _cut(
     data: Episodes,
+    read: Callable[[np.ndarray], Any],
     episodes: np.ndarray,
     starts: np.ndarray,
     steps: int,
@@ -135,8 +153,8 @@ def _cut(
     step_time = time[:, history:-1]
     taken = data.first_step[episode] + np.minimum(step_time, length - 1)
     return Window(
-        history=data.observations[before],
-        observations=data.observations[rows],
+        history=read(before),
+        observations=read(rows),
         actions=data.actions[taken],
         rewards=data.rewards[taken],
         terminated=(step_time == length - 1) & data.terminated[episode],

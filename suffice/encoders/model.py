@@ -15,6 +15,7 @@ from jax import Array
 from suffice.data.episodes import Episodes
 from suffice.data.windows import Window
 from suffice.encoders.emissions import Columns, Emission, Levels, find_levels, positive
+from suffice.encoders.layers import Linear
 from suffice.errors import SufficeError
 from suffice.fitting import Params
 from suffice.policy import action_features, actions_before
@@ -88,8 +89,8 @@ class Mapping(nn.Module):
     def __call__(self, x: Array) -> Array:
         h = x
         for width in self.hidden:
-            h = nn.relu(nn.Dense(width)(h))
-        return nn.Dense(self.outputs, kernel_init=damped(self.gain), name="out")(jnp.concatenate([x, h], -1))
+            h = nn.relu(Linear(width)(h))
+        return Linear(self.outputs, kernel_init=damped(self.gain), name="out")(jnp.concatenate([x, h], -1))
 
 
 class Model(struct.PyTreeNode):

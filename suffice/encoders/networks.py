@@ -12,6 +12,7 @@ from jax import Array
 from pydantic import PositiveInt
 
 from suffice import registry
+from suffice.encoders.layers import Linear, times, with_fast_convolutions
 from suffice.errors import SufficeError
 from suffice.settings import Settings
 from suffice.spaces import Observations
@@ -27,8 +28,8 @@ class MLP(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         for width in self.hidden:
-            x = self.activation(nn.Dense(width)(x))
-        return nn.Dense(self.outputs)(x)
+            x = self.activation(Linear(width)(x))
+        return Linear(self.outputs)(x)
 
 
 class GRU(nn.Module):
@@ -49,7 +50,7 @@ class GRU(nn.Module):
             new = keep * state + (1 - keep) * jnp.tanh(fresh + reset * own)
             return (new if now[1] is None else jnp.where(now[1], new, state),) * 2
 
-        driven = jnp.moveaxis(nn.Dense(3 * self.width)(inputs), -2, 0)
+        driven = jnp.moveaxis(Linear(3 * self.width)(inputs), -2, 0)
         return jnp.moveaxis(jax.lax.scan(step, state, (driven, real))[1], 0, -2)
 
 
@@ -64,12 +65,13 @@ class Network(Settings):
 
     def __call__(self, stacks: Array, space: Observations) -> Array:
         """Given an image among other numbers, a network for images reads it, and a dense layer the rest."""
-        if space.image and self.needs_images:
-            pixels, rest = jnp.split(stacks, [math.prod(space.image)], -1)
-            seen = self.layers(_folded(pixels.reshape(*stacks.shape[:2], *space.image)))
-            return jnp.concatenate([seen, nn.relu(nn.Dense(_BESIDE)(_folded(rest)))], -1)
-        x = _folded(stacks)
-        return self.layers(x / jnp.float32(255) if x.dtype == jnp.uint8 else x)
+        with nn.intercept_methods(with_fast_convolutions):
+            if space.image and self.needs_images:
+                pixels, rest = jnp.split(stacks, [math.prod(space.image)], -1)
+                seen = self.layers(_folded(pixels.reshape(*stacks.shape[:2], *space.image)))
+                return jnp.concatenate([seen, nn.relu(Linear(_BESIDE)(_folded(rest)))], -1)
+            x = _folded(stacks)
+            return self.layers(x / jnp.float32(255) if x.dtype == jnp.uint8 else x)
 
 
 def _folded(stacks: Array) -> Array:
@@ -92,7 +94,9 @@ class _ColourDense(nn.Module):
         brightness = jnp.kron(jnp.eye(size // self.channels), jnp.ones((self.channels,) * 2) / self.channels)
         basis = 4 * (jnp.eye(size) - brightness) + 0.5 * brightness
         kernel = self.param("kernel", nn.initializers.lecun_normal(), (size, self.features))
-        return patches @ (basis @ kernel) + self.param("bias", nn.initializers.zeros, (self.features,))[None]
+        return (
+            times(patches, basis @ kernel) + self.param("bias", nn.initializers.zeros, (self.features,))[None]
+        )
 
 
 class Patches(Network):
@@ -114,10 +118,10 @@ class Patches(Network):
         x = x.transpose(0, 1, 5, 2, 6, 3, 7, 4, 8).reshape(-1, 16 * channels)
         first, second, third = self.channels
         x = nn.relu(_ColourDense(first, channels)(x))
-        x = nn.relu(nn.Dense(second)(x.reshape(-1, 4 * first)))
+        x = nn.relu(Linear(second)(x.reshape(-1, 4 * first)))
         what = nn.LayerNorm()(10 * x.reshape(batch, -1, second).mean(1))
-        x = nn.relu(nn.Dense(third)(x.reshape(-1, 4 * second)))
-        where = nn.relu(nn.LayerNorm()(nn.Dense(self.width)(x.reshape(batch, -1))))
+        x = nn.relu(Linear(third)(x.reshape(-1, 4 * second)))
+        where = nn.relu(nn.LayerNorm()(Linear(self.width)(x.reshape(batch, -1))))
         return jnp.concatenate([where, what], -1)
 
 
@@ -130,7 +134,7 @@ class Convolutional(Network):
     def layers(self, x: Array) -> Array:
         for channels, side, stride in ((32, 8, 4), (64, 4, 2), (64, 3, 1)):
             x = nn.relu(nn.Conv(channels, (side, side), stride)(x))
-        return nn.relu(nn.LayerNorm()(nn.Dense(self.width)(x.reshape(len(x), -1))))
+        return nn.relu(nn.LayerNorm()(Linear(self.width)(x.reshape(len(x), -1))))
 
 
 class Dense(Network):

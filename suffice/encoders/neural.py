@@ -16,6 +16,7 @@ from suffice import registry, seeds
 from suffice.data.episodes import Episodes
 from suffice.data.windows import Window
 from suffice.encoders.base import Encoder
+from suffice.encoders.layers import Linear
 from suffice.encoders.networks import GRU, Network, network_for
 from suffice.encoders.own_module import as_network
 from suffice.errors import SufficeError
@@ -63,7 +64,7 @@ class Gaussian(nn.Module):
             assert actions is not None
             states = GRU(self.memory)(state, jnp.concatenate([x.reshape(batch, time, -1), actions], -1))
             x, state = states.reshape(batch * time, -1), states[:, -1]
-        mean = nn.Dense(self.latent, name="mean")(x).reshape(batch, time, self.latent)
+        mean = Linear(self.latent, name="mean")(x).reshape(batch, time, self.latent)
         log_sd = self.param("log_sd", nn.initializers.constant(-2.0, jnp.float32), (self.latent,))
         return mean, jnp.broadcast_to(log_sd, mean.shape), state
 

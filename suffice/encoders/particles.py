@@ -44,6 +44,7 @@ class Cloud(NamedTuple):
         return self.z[jnp.cumsum(jnp.zeros(count, jnp.int32).at[ends[:-1]].add(1, mode="drop"))]
 
 
+@jax.default_matmul_precision("highest")
 def update(model: Model, cloud: Cloud, now: Steps, key: Array, *, outcomes: bool) -> Cloud:
     """Resample, move and weigh. With `outcomes`, the reward and the ending count as evidence."""
     resample_key, noise_key = jax.random.split(key)

@@ -13,6 +13,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from suffice.encoders.layers import Linear
 from suffice.encoders.model import REACH, Mapping, Model, Steps, damped
 from suffice.encoders.networks import GRU
 from suffice.fitting import Params
@@ -47,7 +48,7 @@ class _Context(nn.Module):
             memories = layer(memory, jnp.pad(inputs, ((0, self.future), (0, 0))))[self.future :]
         context = jnp.concatenate([inputs, memories, clock[:, None]], -1)
         first = Mapping((_WIDTH,), self.outputs, gain=0.1)(context[0])
-        return memories, first, nn.Dense(_WIDTH)(context)
+        return memories, first, Linear(_WIDTH)(context)
 
 
 class _Correction(nn.Module):
@@ -56,8 +57,8 @@ class _Correction(nn.Module):
     @nn.compact
     def __call__(self, context: Array, previous: Array, mean: Array) -> Array:
         state = jnp.clip(jnp.concatenate([previous, mean]), -REACH, REACH)
-        hidden = nn.relu(context + nn.Dense(_WIDTH, use_bias=False)(state))
-        return nn.Dense(self.outputs, kernel_init=damped(0.1))(hidden)
+        hidden = nn.relu(context + Linear(_WIDTH, use_bias=False)(state))
+        return Linear(self.outputs, kernel_init=damped(0.1))(hidden)
 
 
 class Posterior(struct.PyTreeNode):

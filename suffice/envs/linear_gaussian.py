@@ -76,7 +76,9 @@ class LinearGaussian(World):
         return self._draw(jnp.zeros(len(self.system.initial)), self.system.initial, key)
 
     def step(self, state: Array, action: Array, key: Array) -> tuple[Array, TimeStep]:
-        return self._draw(jnp.asarray(self.system.transition) @ state, self.system.process, key)
+        return self._draw(
+            jnp.dot(self.system.transition, state, precision="highest"), self.system.process, key
+        )
 
     def picture(self, state: Array) -> Array:
         """The first two dimensions of the state."""
@@ -91,4 +93,4 @@ class LinearGaussian(World):
         system, (state_key, noise_key) = self.system, jax.random.split(key)
         state = mean + jnp.sqrt(variances) * jax.random.normal(state_key, mean.shape)
         noise = jnp.sqrt(system.observation) * jax.random.normal(noise_key, system.observation.shape)
-        return state, self.timestep(jnp.asarray(system.emission) @ state + noise, 0, state)
+        return state, self.timestep(jnp.dot(system.emission, state, precision="highest") + noise, 0, state)

@@ -6,6 +6,7 @@ from jax import Array
 from pydantic import NonNegativeFloat, PositiveInt
 
 from suffice.data.windows import Window
+from suffice.encoders.layers import Linear
 from suffice.encoders.networks import MLP
 from suffice.fitting import Metrics, masked_mean
 from suffice.objectives.base import Heads, Objective
@@ -26,7 +27,7 @@ class Predictor(nn.Module):
         change = MLP(self.hidden, z.shape[-1])(jnp.concatenate([z, action], -1))
         weights = jnp.concatenate([action, jnp.ones_like(z[..., :1])], -1)
         products = (weights[..., :, None] * z[..., None, :]).reshape(*z.shape[:-1], -1)
-        return z + change + nn.Dense(z.shape[-1], use_bias=False, kernel_init=nn.initializers.zeros)(products)
+        return z + change + Linear(z.shape[-1], use_bias=False, kernel_init=nn.initializers.zeros)(products)
 
 
 class Forward(Objective):

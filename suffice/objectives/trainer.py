@@ -29,10 +29,9 @@ from suffice.objectives.excerpts import on_episodes
 from suffice.results import Results, Row, measured
 from suffice.scaling import Scaling, fit_scaling
 
-_CHECKPOINTS, _HELD_OUT_BATCHES = 20, 4
+_CHECKPOINTS, _STEPS_BETWEEN, _HELD_OUT_BATCHES = 20, 50, 4
 _RAMP = (0.2, 0.6)
 _PARTS = ("encoder", "heads")
-_SPLITS: tuple[Split, Split] = ("train", "validation")
 
 
 class Training(Architecture):
@@ -75,11 +74,12 @@ class _Loss:
         self,
         params: Params,
         average: Params,
-        batch: tuple[Window, NeuralEncoder, Params, Array],
+        given: tuple[NeuralEncoder, Params, Array],
+        window: Window,
         key: Array,
         done: Array,
     ) -> tuple[Array, Metrics]:
-        window, encoder, held, price = batch
+        encoder, held, price = given
         params = {
             part: jax.lax.stop_gradient(own) if part in self.frozen else own for part, own in params.items()
         }
@@ -142,7 +142,7 @@ def optimise(
             raise SufficeError(f"The objective {term.name} needs rewards, and this dataset's never vary.")
     encoder = _starting_point(data, settings, seed, start, frozen)
     settings = settings.changed(steps=settings.changed(memory=encoder.memory).budget)
-    sample, held_out = (_sampler(data, split, total, encoder, settings, labelled) for split in _SPLITS)
+    sample = _sampler(data, "train", total, encoder, settings, labelled)
     origin = {
         "objective": registry.describe(total)["terms"],
         "settings": settings.model_dump(mode="json", exclude=set(Architecture.model_fields)),
@@ -156,18 +156,17 @@ def optimise(
         heads = earlier.heads
     else:
         heads = loss.heads.initial(sample(seeds.generator(seed, "example")), seeds.key(seed, "head weights"))
-    constants = jax.device_put((encoder.replace(params=None), held, settings.bottleneck))
-    batches = [
-        (held_out(seeds.generator(seed, "held out", index)), *constants) for index in range(_HELD_OUT_BATCHES)
-    ]
+    given = jax.device_put((encoder.replace(params=None), held, settings.bottleneck))
+    batches = _held_out(_sampler(data, "validation", total, encoder, settings, labelled), given, seed)
     checkpoints = fit(
         loss,
         {"encoder": encoder.params, "heads": {name: own for name, own in heads.items() if name not in held}},
-        lambda random: (sample(random), *constants),
+        given,
+        sample,
         steps=settings.budget,
         learning_rate=settings.learning_rate,
         seed=seed,
-        checkpoints=_CHECKPOINTS,
+        checkpoints=int(np.clip(settings.budget // _STEPS_BETWEEN, 2, _CHECKPOINTS)),
         average_rate=settings.target_rate if any(term.uses_target for _, term in total.terms) else None,
         clip=encoder.memory > 0,
     )
@@ -223,10 +222,14 @@ def _active_dimensions(means: Array, log_sd: Array, real: Array, noisy: bool) ->
     return (means.std((0, 1), where=real[..., None]) > floor).sum().astype(jnp.float32)
 
 
+def _held_out(sample: WindowSampler, given: Any, seed: int) -> list[Any]:
+    return [(given, sample(seeds.generator(seed, "held out", index))) for index in range(_HELD_OUT_BATCHES)]
+
+
 def _held_out_figures(loss: _Loss, at: Checkpoint, batches: list[Any], seed: int) -> dict[str, float]:
     results = [
         jax.device_get(
-            _evaluate(loss, at.params, at.average, batch, seeds.key(seed, f"held out {index}"), 1.0)
+            _evaluate(loss, at.params, at.average, *batch, seeds.key(seed, f"held out {index}"), 1.0)
         )
         for index, batch in enumerate(batches)
     ]

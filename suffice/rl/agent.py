@@ -1,8 +1,9 @@
 """The Agent contract."""
 
 from abc import abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+import jax
 from jax import Array
 from pydantic import Field, PositiveInt
 
@@ -29,6 +30,13 @@ class Agent(Settings):
     """Steps of uniform actions before learning starts; at most half of `steps`."""
     capacity: PositiveInt | None = None
     """Transitions that the replay keeps. By default all of them, or as many as fit in 1 GiB."""
+
+    traced: ClassVar[tuple[str, ...]] = ()
+    """Settings that reach the compiled methods as arrays, so that a sweep of them compiles nothing."""
+
+    def __init_subclass__(cls, **named: Any) -> None:
+        super().__init_subclass__(**named)
+        jax.tree_util.register_pytree_node(cls, _flattened, _unflattened)
 
     def defaults(self, spec: Spec) -> dict[str, Any]:
         """Values for the settings that were left as None."""
@@ -66,3 +74,11 @@ class Agent(Settings):
     @abstractmethod
     def update(self, state: Any, replay: Replay, key: Array, progress: Array) -> tuple[Any, Metrics]:
         """One step of learning. `progress` runs from 0 to 1."""
+
+
+def _flattened(agent: Agent) -> tuple[list[Any], Agent]:
+    return [getattr(agent, name) for name in agent.traced], _unflattened(agent, [None] * len(agent.traced))
+
+
+def _unflattened(rest: Agent, values: Any) -> Agent:
+    return rest.model_copy(update=dict(zip(rest.traced, values, strict=True)))

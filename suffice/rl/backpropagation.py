@@ -61,11 +61,11 @@ class Improved(NamedTuple):
 def improve(world: Env, policy: EncodedPolicy, settings: Backpropagation, seed: int) -> Improved:
     """Training can collapse late, so the best checkpoint is kept. It is judged in `world` alone."""
     own: Any = policy
-    given = jax.device_put((_Damped(world, settings.damping), _with(policy, (None, None))))
     checkpoints = fit(
         _Loss(settings.batch),
         (own.encoder.params, own.policy.params),
-        lambda _: given,
+        (_Damped(world, settings.damping), _with(policy, (None, None))),
+        lambda _: None,
         steps=settings.steps,
         learning_rate=settings.learning_rate,
         seed=seed,
@@ -146,7 +146,13 @@ class _Loss:
     batch: int
 
     def __call__(
-        self, params: Params, average: None, given: tuple[_Damped, EncodedPolicy], key: Array, done: Array
+        self,
+        params: Params,
+        average: None,
+        given: tuple[_Damped, EncodedPolicy],
+        _: None,
+        key: Array,
+        done: Array,
     ) -> tuple[Array, Metrics]:
         world, acting = given[0], _Practising(_with(given[1], params), given[0].share)
         played = play_episodes(world, acting, key, jnp.arange(self.batch))

@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -13,7 +12,7 @@ from suffice import seeds
 from suffice.envs import driver, host
 from suffice.envs.base import Env
 from suffice.envs.host import AnyEnv, HostEnv
-from suffice.fitting import Metrics, evenly_spaced, require_finite
+from suffice.fitting import Metrics, evenly_spaced, joined, looped, require_finite
 from suffice.policy import Policy, RandomPolicy
 from suffice.resuming import in_stretches
 from suffice.rl.agent import Agent
@@ -21,7 +20,7 @@ from suffice.rl.replay import Replay
 from suffice.scaling import Scaling, scaling_for
 from suffice.spaces import Spec
 
-_ROUNDS_AT_ONCE = 250
+_ROUNDS_AT_ONCE, _PIXEL_ROUNDS = 250, 25
 
 
 class _Run(NamedTuple):
@@ -59,12 +58,13 @@ def learn(agent: Agent, env: AnyEnv, seed: int, checkpoints: int) -> Iterator[tu
             compiled, taken = env, None
         agent.check_warm_up(first)
         scaling = scaling_for(spec.observations, np.asarray(first.observation), np.arange(len(first.reward)))
+        agent = jax.device_put(agent)
         run = _start(agent, spec, compiled, scaling, first, seeds.key(seed, "agent"), kept * worlds)
 
         key = seeds.key(seed, "learning")
 
         def advance(state: _Progress, stop: int) -> _Progress:
-            done, run, count = state.done, state.run, 1
+            done, run, count, log = state.done, state.run, 1, []
             if compiled is None:
                 outside.catch_up(state.taken, done)
                 policy = agent.policy(run.learner, greedy=False)
@@ -72,14 +72,18 @@ def learn(agent: Agent, env: AnyEnv, seed: int, checkpoints: int) -> Iterator[tu
                 transitions = outside.round(policy)
                 run = run._replace(instances=outside.carries[type(policy)])
                 run, losses = _host_round(agent, run, transitions, key, done, rounds)
+                log.append(losses)
             elif spec.observations.has_pixels:
                 # A torso's gradient stays out of compiled loops, where convolutions are far slower.
-                run, losses = _round(agent, compiled, run, key, done, rounds)
+                count = min(_PIXEL_ROUNDS, stop - done)
+                for index in range(done, done + count):
+                    run, losses = _round(agent, compiled, run, key, index, rounds)
+                    log.append(losses)
             else:
                 count = min(_ROUNDS_AT_ONCE, stop - done)
                 run, losses = _rounds(agent, compiled, run, key, done, count, rounds)
-            series = {name: np.atleast_1d(values)[:count] for name, values in losses.items()}
-            require_finite(series, (done + 1 + np.arange(count)) * worlds, seed)
+                log.append(losses)
+            require_finite(joined(log, count), (done + 1 + np.arange(count)) * worlds, seed)
             return _Progress(done + count, run, taken)
 
         def show(state: _Progress) -> tuple[int, Policy]:
@@ -106,7 +110,7 @@ def _warm_up(env: Env, key: Array, worlds: int, rounds: int) -> driver.Transitio
     return _flattened(transitions._replace(ended=transitions.ended.at[-1].set(True)))
 
 
-@jax.jit(static_argnames=("agent", "spec", "capacity"))
+@jax.jit(static_argnames=("spec", "capacity"))
 def _start(
     agent: Agent,
     spec: Spec,
@@ -128,7 +132,7 @@ def _start(
     return _Run(learner, Replay.holding(first, agent.worlds, capacity), instances)
 
 
-@jax.jit(static_argnames="agent", donate_argnames="run")
+@jax.jit(donate_argnames="run")
 def _round(agent: Agent, env: Env, run: _Run, key: Array, index: Array, total: Array) -> tuple[_Run, Metrics]:
     act_key, update_key = jax.random.split(jax.random.fold_in(key, index))
     instances, transitions = driver.advance(
@@ -137,7 +141,7 @@ def _round(agent: Agent, env: Env, run: _Run, key: Array, index: Array, total: A
     return _learned(agent, run._replace(instances=instances), transitions, update_key, index / total)
 
 
-@jax.jit(static_argnames="agent", donate_argnames="run")
+@jax.jit(donate_argnames="run")
 def _host_round(
     agent: Agent, run: _Run, transitions: driver.Transition, key: Array, index: Array, total: Array
 ) -> tuple[_Run, Metrics]:
@@ -152,15 +156,10 @@ def _learned(
     return _Run(learner, replay, run.instances), losses
 
 
-@jax.jit(static_argnames="agent", donate_argnames="run")
+@jax.jit(donate_argnames="run")
 def _rounds(
     agent: Agent, env: Env, run: _Run, key: Array, first: Array, count: Array, total: Array
 ) -> tuple[_Run, Metrics]:
-    """`count` is not static, so that one compilation serves every stretch."""
-
-    def body(offset: Array, carry: tuple[_Run, Metrics]) -> tuple[_Run, Metrics]:
-        run, losses = _round(agent, env, carry[0], key, first + offset, total)
-        return run, {name: carry[1][name].at[offset].set(loss) for name, loss in losses.items()}
-
-    names = _round.eval_shape(agent, env, run, key, first, total)[1]
-    return jax.lax.fori_loop(0, count, body, (run, {name: jnp.zeros(_ROUNDS_AT_ONCE) for name in names}))
+    return looped(
+        lambda run, offset: _round(agent, env, run, key, first + offset, total), run, count, _ROUNDS_AT_ONCE
+    )

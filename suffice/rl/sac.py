@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -50,6 +50,14 @@ class SAC(Agent):
     network: NetworkSetting = None
     """The torso. By default `patches` for images, and none for the rest."""
 
+    traced: ClassVar[tuple[str, ...]] = (
+        "learning_rate",
+        "discount",
+        "target_rate",
+        "temperature",
+        "target_entropy",
+    )
+
     def defaults(self, spec: Spec) -> dict[str, Any]:
         actions, observations = spec.actions, spec.observations
         has_torso = observations.has_pixels or self.network is not None
@@ -76,7 +84,7 @@ class SAC(Agent):
                 name: shell.critic.init(key, critic_input)["params"]
                 for name, key in zip(("first", "second"), critic_keys, strict=True)
             },
-            "log_temperature": jnp.log(jnp.float32(self.temperature or 0.1)),
+            "log_temperature": jnp.log(jnp.float32(0.1 if self.temperature is None else self.temperature)),
         }
         return Learner(
             params, {name: params[name] for name in ("torso", "critics")}, fresh_moments(params), shell

@@ -1,4 +1,4 @@
-"""The local executor: single-thread worker processes, one for each core or each GPU.
+"""The local executor: single-thread worker processes, one for each core, or a few for each GPU.
 
 Workers start from a module, not from `multiprocessing`, which would run the calling script again.
 """
@@ -12,15 +12,15 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 from graphlib import TopologicalSorter
-from tempfile import TemporaryDirectory
 
 import jax
 import psutil
 
+from suffice.process import cores
 from suffice.studies.attempting import SINGLE_THREAD, Run, with_log
 from suffice.studies.stages import Stage
 
-_WORKER_BYTES = 1.75 * 2**30
+_WORKER_BYTES, _WORKERS_A_GPU = 1.75 * 2**30, 4
 _WINDOW = 64
 """Stages go in batches of about this many, so that the first comparisons of a long study finish early."""
 
@@ -33,19 +33,15 @@ def gpus() -> list[str]:
 
 
 def default_workers() -> int:
-    """One for each GPU; or for each physical core that this process may use, as far as free memory allows."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """One for each physical core, as far as free memory allows. A small cell leaves most of a GPU idle."""
     fitting = int(psutil.virtual_memory().available / _WORKER_BYTES)
-    return max(min(len(gpus()) or allowed, psutil.cpu_count(logical=False) or allowed, fitting), 1)
+    sharing = _WORKERS_A_GPU * len(gpus())
+    return max(min(cores(), psutil.cpu_count(logical=False) or cores(), sharing or cores(), fitting), 1)
 
 
 class _Worker:
-    def __init__(self, gpu: str, compiled: str) -> None:
-        """What one worker compiles, the others load from the folder `compiled`."""
-        cache = {"JAX_COMPILATION_CACHE_DIR": compiled, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1"}
-        self.environment = (
-            cache | dict(os.environ) | SINGLE_THREAD | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
-        )
+    def __init__(self, gpu: str) -> None:
+        self.environment = dict(os.environ) | SINGLE_THREAD | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
         self._start()
 
     def _start(self) -> None:
@@ -80,10 +76,7 @@ def run_locally(run: Run, stages: Sequence[Stage], workers: int) -> Generator[tu
     places, devices = {stage.name: place for place, stage in enumerate(stages)}, gpus() or [""]
     order = TopologicalSorter({own.name: places.keys() & own.needs.values() for own in stages})
     order.prepare()
-    compiled = TemporaryDirectory(prefix="suffice-", ignore_cleanup_errors=True)
-    crew = [
-        _Worker(devices[index % len(devices)], compiled.name) for index in range(min(workers, len(stages)))
-    ]
+    crew = [_Worker(devices[index % len(devices)]) for index in range(min(workers, len(stages)))]
     idle, ready = crew[::-1], list[Stage]()
     busy: dict[Future[str], tuple[_Worker, Stage]] = {}
 
@@ -93,7 +86,7 @@ def run_locally(run: Run, stages: Sequence[Stage], workers: int) -> Generator[tu
         taken = not known and any(stage.family in other.families for other in crew)
         return place // (_WINDOW * len(crew)), taken, stage.depth, not known, place
 
-    with compiled, ThreadPoolExecutor(workers) as threads:
+    with ThreadPoolExecutor(workers) as threads:
         try:
             while order.is_active():
                 ready += [stages[places[name]] for name in order.get_ready()]

@@ -48,6 +48,8 @@ def study(
     """
     if workers is not None and workers < 1:
         raise SufficeError(f"A study needs at least 1 worker; got workers={workers}.")
+    # Planning computes a little, and would otherwise reserve most of a GPU that the workers need.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     folder = Folder(Path(out))
     if slurm:
         require_slurm(folder.root)

@@ -20,6 +20,7 @@ from pydantic import BeforeValidator, Field, PositiveInt
 
 from suffice import progress, storage
 from suffice.errors import SufficeError
+from suffice.process import speed_up
 from suffice.settings import Listed, Settings
 from suffice.studies.attempting import SINGLE_THREAD, Run, attempt, with_log
 from suffice.studies.fingerprints import digest
@@ -65,6 +66,7 @@ class _Job:
         self.minutes = minutes
 
     def __call__(self, run: Run, stages: Sequence[Stage]) -> None:
+        speed_up()
         for stage in stages:
             self.started, self.work = time.time(), Folder(Path(run.folder)).work(stage.name)
             attempt(run, stage)

@@ -10,11 +10,13 @@ import threading
 from contextlib import suppress
 from queue import SimpleQueue
 
+from suffice.process import speed_up
 from suffice.studies.attempting import Run, attempt
 from suffice.studies.stages import Stage
 
 
 def serve() -> None:
+    speed_up()
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     # SIGINT would not do: a shell starts background jobs with it ignored.

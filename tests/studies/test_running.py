@@ -342,7 +342,7 @@ def test_each_worker_gets_one_of_the_visible_gpus(monkeypatch):
     monkeypatch.setattr(pool.jax, "local_device_count", lambda: 2)
     monkeypatch.setattr(pool._Worker, "_start", lambda self: None)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,3")
-    assert [pool._Worker(own, "").environment["CUDA_VISIBLE_DEVICES"] for own in pool.gpus()] == ["5", "3"]
+    assert [pool._Worker(own).environment["CUDA_VISIBLE_DEVICES"] for own in pool.gpus()] == ["5", "3"]
 
 
 def test_an_exact_study_reads_its_files_from_beside_itself(tmp_path):

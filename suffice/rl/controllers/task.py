@@ -49,7 +49,7 @@ class _BeliefWorld(EncodedEnv):
 
     def step(self, state: tuple[Any, Any], action: Array, key: Array) -> tuple[tuple[Any, Any], TimeStep]:
         following, timestep = super().step(state, action, key)
-        reward = state[1] @ jnp.asarray(self.rewards)[:, action]
+        reward = jnp.dot(state[1], jnp.asarray(self.rewards)[:, action], precision="highest")
         return following, timestep._replace(reward=reward, terminated=jnp.array(False))
 
 

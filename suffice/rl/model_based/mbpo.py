@@ -72,6 +72,8 @@ class MBPO(ModelBased, SAC):
     real_share: float = Field(default=0.2, ge=0, le=1)
     """Of each batch."""
 
+    traced = (*SAC.traced, "model_learning_rate")
+
     def model_post_init(self, context: object) -> None:
         super().model_post_init(context)
         if not 0 <= self.growth[0] < self.growth[1] <= 1:

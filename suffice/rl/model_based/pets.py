@@ -19,6 +19,8 @@ class PETS(ModelBased, Planning):
     exploration: NonNegativeFloat = 0.3
     """Noise on each action in training, scaled to [-1, 1]. A learned reward knows only what was tried."""
 
+    traced = ("exploration", "model_learning_rate")
+
     @property
     def planning(self) -> Planning:
         return self.only(Planning)
