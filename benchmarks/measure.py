@@ -27,7 +27,8 @@ def measured(arguments, **options) -> tuple[int, float, int]:
     while command.poll() is None:
         with suppress(psutil.NoSuchProcess):
             peak = max(peak, resident_bytes(command))
-        time.sleep(0.1)
+        with suppress(psutil.TimeoutExpired):
+            command.wait(0.1)
     return command.returncode, time.monotonic() - start, peak
 
 

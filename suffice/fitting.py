@@ -146,6 +146,8 @@ def masked_mean(values: Array, mask: Array) -> Array:
 
 
 fresh_moments = jax.jit(_ADAM.init)
+jit_for_one_call = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+"""For drawing first weights, where optimising the code takes seconds and saves microseconds."""
 
 
 def descend(

@@ -28,13 +28,20 @@ class Case(NamedTuple):
 
 DATASETS = {
     "catcher": ("catcher", 50_000),
+    "distractors": ("catcher-distractors", 50_000),
     "short": ("mountain-hike(horizon=20)", 20_000),
     "long": ("mountain-hike(horizon=150)", 150_000),
 }
+COMMANDS = {"--help": 0.3, "inspect DATA": 1.5, "study catcher-grip --out DIR": 180}
+"""Each with its goal, in seconds."""
 
 
 def torch(name="PyTorch", **settings):
     return Contender(name, "torch", "with_torch", settings)
+
+
+def pygame(name, **settings):
+    return Contender(name, "torch", "with_pygame", settings)
 
 
 def sklearn(**settings):
@@ -79,8 +86,8 @@ def cases():
             title = f"{settings['steps']} updates of `{network}`, batch {batch}"
             yield Case("encoders", title, "encoder", settings, [torch()], goal, cores=cores)
     for steps in (5000, 100_000):
-        peer = Contender("pygame", "torch", "with_pygame", {})
-        yield Case("catcher", f"{steps:,} Catcher frames", "catcher", {"steps": steps}, [peer], 10)
+        peers = [pygame("pygame, `surfarray`"), pygame("pygame, raw buffer", direct=True)]
+        yield Case("catcher", f"{steps:,} Catcher frames", "catcher", {"steps": steps}, peers, 10)
     peers = [rejax(steps=5000, rate=3e-3), sbx(steps=5000, rate=3e-3), sb3(steps=5000, rate=3e-3)]
     settings = {"env": "pendulum", "width": 64, "batch": 128}
     yield Case(

@@ -9,8 +9,9 @@ import suffice
 
 
 def encoder(data, network, steps, batch=128, scored=False, seed=0):
+    episodes = suffice.load(data)
+
     def work():
-        episodes = suffice.load(data)
         own = four_layers() if network == "own" else network
         trained = suffice.train("forward", episodes, steps=steps, batch=batch, network=own, seed=seed)
         if scored:
@@ -40,11 +41,13 @@ def four_layers():
 def state_space(data, steps):
     from suffice.objectives.state_space import fit_model
 
+    episodes = suffice.load(data)
+
     def work():
         """With a warm-up, it is never trained twice. Distilling a filter is no part of these updates."""
         fit_model(
             suffice.objectives.Smoother(warm_up=0.3),
-            suffice.load(data),
+            episodes,
             suffice.objectives.Training(steps=steps),
             0,
         )

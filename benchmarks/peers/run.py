@@ -1,9 +1,9 @@
-"""Time each feature beside its peers, and print a Markdown table.
+"""Time each feature beside its peers, and print Markdown tables.
 
     make benchmark                    # everything
     make benchmark ONLY="sac probes"  # some groups of `cases.py`
 
-Contenders take turns on the same cores, each in a new process, and each keeps its best of two rounds.
+Contenders take turns on the same cores, each in a new process. docs/speed.md explains the columns.
 Peers are installed at first use, into `.venv-torch` and the like.
 """
 
@@ -17,13 +17,15 @@ import time
 from functools import cache
 from pathlib import Path
 
-from cases import DATASETS, Contender, cases
+from cases import COMMANDS, DATASETS, Contender, cases
 
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent))
 from measure import measured  # noqa: E402
 
-HEADER = ("work", "cores", "beside", "cold, s", "ratio", "warm, s", "ratio", "goal", "GB", "score")
+SUFFICE = Path(sys.executable).with_name("suffice")
+TIMES = ("first", "later", "warm")
+KEPT_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**29), "MALLOC_ARENA_MAX": "1"}
 
 
 @cache
@@ -45,78 +47,92 @@ def python_of(environment):
 def dataset(name, folder):
     if not (path := folder / name).exists():
         env, steps = DATASETS[name]
-        command = [
-            Path(sys.executable).with_name("suffice"),
-            "collect",
-            env,
-            f"--steps={steps}",
-            f"--out={path}",
-        ]
-        subprocess.run(command, check=True, capture_output=True)
+        timed([SUFFICE, "collect", env, f"--steps={steps}", f"--out={path}"], 2, folder)
     return str(path)
 
 
-def once(case, contender, folder):
+def timed(command, cores, compiled):
+    """Its last line of output, seconds and GB. Peers get what `suffice.speed_up` gives us."""
+    shared = {
+        "JAX_COMPILATION_CACHE_DIR": str(compiled),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.02",
+    }
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        status, seconds, peak = measured(
+            command,
+            stdout=out,
+            stderr=errors,
+            env=os.environ | KEPT_MEMORY | shared,
+            preexec_fn=lambda: os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores]),
+        )
+        out.seek(0), errors.seek(0)
+        if status:
+            sys.exit(f"{command} failed:\n{errors.read()}")
+        return out.readlines()[-1], seconds, peak / 1e9
+
+
+def once(case, contender, folder, compiled):
     settings = case.settings | contender.settings
     settings |= {"data": dataset(settings["data"], folder)} if "data" in settings else {}
     command = [python_of(contender.environment), HERE / f"{contender.script}.py"]
     request = {"job": case.job, "settings": settings, "again": not case.whole, "started": time.time()}
-    cores = sorted(os.sched_getaffinity(0))[: case.cores]
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
-        status, _, peak = measured(
-            [*command, json.dumps(request)],
-            stdout=out,
-            stderr=errors,
-            preexec_fn=lambda: os.sched_setaffinity(0, cores),
-        )
-        out.seek(0), errors.seek(0)
-        if status:
-            sys.exit(f"{contender.name} failed on {case.title}:\n{errors.read()}")
-        return json.loads(out.readlines()[-1]) | {"GB": peak / 1e9}
+    line, _, peak = timed([*command, json.dumps(request)], case.cores, compiled)
+    return json.loads(line) | {"GB": peak}
+
+
+def summary(contender, runs):
+    """The first round starts with no compiled code. A contender that compiles none keeps its best."""
+    cold = [run["cold"] for run in runs]
+    first, later = (min(cold),) * 2 if contender.environment == "torch" else (cold[0], min(cold[1:]))
+    warm = {"warm": min(run["warm"] for run in runs)} if "warm" in runs[0] else {}
+    return runs[0] | {"first": first, "later": later} | warm
 
 
 def lines(case, folder, rounds):
     contenders = [Contender("suffice", None, "ours", case.own or {}), *case.peers]
-    runs = [[once(case, own, folder) for own in contenders] for _ in range(rounds)]
-    ours, *peers = (
-        own[0] | {key: min(run[key] for run in own) for key in ("cold", "warm") if key in own[0]}
-        for own in zip(*runs, strict=True)
-    )
+    with tempfile.TemporaryDirectory() as compiled:
+        runs = [[once(case, own, folder, compiled) for own in contenders] for _ in range(rounds)]
+    ours, *peers = map(summary, contenders, zip(*runs, strict=True))
     for peer, theirs in zip(case.peers, peers, strict=True):
-        times = []
-        for key in ("cold", "warm"):
-            times += (
-                [f"{ours[key]:.3g} / {theirs[key]:.3g}", f"{theirs[key] / ours[key]:.2f}"]
-                if key in ours
-                else ["", ""]
-            )
+        times = [
+            f"{ours[key]:.3g} / {theirs[key]:.3g} = **{theirs[key] / ours[key]:.2g}**" if key in ours else ""
+            for key in TIMES
+        ]
         score = f"{ours['score']:.3g} / {theirs['score']:.3g}" if ours["score"] is not None else ""
-        yield (
-            case.title,
-            case.cores,
-            peer.name,
-            *times,
-            case.goal,
-            f"{ours['GB']:.1f} / {theirs['GB']:.1f}",
-            score,
-        )
+        memory = f"{ours['GB']:.1f} / {theirs['GB']:.1f}"
+        yield case.title, case.cores, peer.name, *times, case.goal, memory, score
 
 
-def show(cells):
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+def command_lines(folder):
+    for line, goal in COMMANDS.items():
+        runs, compiled = [], tempfile.mkdtemp(dir=folder)
+        for _ in range(2):
+            with tempfile.TemporaryDirectory(dir=folder) as place:
+                words = {"DATA": dataset("short", folder), "DIR": f"{place}/out"}
+                runs.append(timed([SUFFICE, *(words.get(own, own) for own in line.split())], 2, compiled))
+        yield f"`suffice {line}`", *(f"{run[1]:.3g}" for run in runs), goal, f"{runs[0][2]:.2f}"
+
+
+def show(header, rows):
+    print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    for cells in rows:
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 if __name__ == "__main__":
-    parser, groups = argparse.ArgumentParser(description=__doc__), {case.group for case in cases()}
+    parser, groups = (
+        argparse.ArgumentParser(description=__doc__),
+        {"commands", *(own.group for own in cases())},
+    )
     parser.add_argument("groups", nargs="*", help=", ".join(sorted(groups)))
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=2, choices=range(2, 10))
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - groups:
         parser.error(f"unknown groups: {', '.join(unknown)}")
-    show(HEADER)
-    show(["---"] * len(HEADER))
+    wanted = arguments.groups or groups
     with tempfile.TemporaryDirectory() as scratch:
-        for case in cases():
-            if case.group in (arguments.groups or groups):
-                for line in lines(case, Path(scratch), arguments.rounds):
-                    show(line)
+        if chosen := [case for case in cases() if case.group in wanted]:
+            rows = (line for case in chosen for line in lines(case, Path(scratch), arguments.rounds))
+            show(("work", "cores", "beside", *TIMES, "goal", "GB", "score"), rows)
+        if "commands" in wanted:
+            show(("command", "first", "later", "goal", "GB"), command_lines(Path(scratch)))

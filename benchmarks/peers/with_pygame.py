@@ -7,13 +7,12 @@ import pygame
 from contest import enter
 
 
-def catcher(steps):
+def catcher(steps, direct=False):
+    """Frames are read by `surfarray`, as usual; or, with `direct`, from the surface's own bytes."""
+
     def work():
-        screen, frames, over = (
-            pygame.Surface((64, 64), depth=24),
-            np.empty((steps, 64 * 64 * 3), np.uint8),
-            True,
-        )
+        screen, frames = pygame.Surface((64, 64), depth=24), np.empty((steps, 64, 64, 3), np.uint8)
+        over = True
         for frame in frames:
             if over:
                 paddle, velocity, x, y = 25, 0.0, 4 * random.randrange(2, 14), -4 * random.randrange(1, 8)
@@ -24,7 +23,10 @@ def catcher(steps):
             screen.fill((0, 0, 0))
             screen.fill((255, 255, 255), (paddle, 58, 13, 3))
             screen.fill((255, 120, 120), (x, y, 4, 4))
-            frame[:] = np.frombuffer(screen.get_buffer(), np.uint8)
+            if direct:
+                frame.ravel()[:] = np.frombuffer(screen.get_buffer(), np.uint8)
+            else:
+                frame[:] = pygame.surfarray.array3d(screen).swapaxes(0, 1)
 
     return work
 

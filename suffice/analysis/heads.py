@@ -12,7 +12,7 @@ from flax import struct
 from jax import Array
 
 from suffice import progress, seeds
-from suffice.fitting import Metrics, Params, fit
+from suffice.fitting import Metrics, Params, fit, jit_for_one_call
 from suffice.scaling import Scaling, chunks_of, fit_scaling, scaled
 
 _WIDEST_WHITENED, _WHITENING_ROWS = 1024, 50_000
@@ -143,4 +143,4 @@ class _Loss:
         return jnp.stack(list(losses.values())).sum(), {}
 
 
-_initial = jax.jit(nn.Module.init, static_argnums=0)
+_initial = jit_for_one_call(nn.Module.init, static_argnums=0)

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -56,14 +57,24 @@ def collect(
     }
     parts = _parts(world, policy, steps, seeds.key(seed, "collection"), origin)
     if out is None:
-        return concatenate(list(parts))
+        return _in_memory(parts, world.spec, steps)
     stored.write(parts, out, force=force)
     return stored.load(out)
 
 
+def _in_memory(parts: Iterator[Episodes], spec: Spec, steps: int) -> Episodes:
+    """Observations go straight to their place, in an array whose unused end takes no memory."""
+    every, placed, rows = np.empty((2 * steps, *spec.observations.shape), spec.observations.dtype), [], 0
+    for part in parts:
+        own = every[rows : (rows := rows + len(part.observations))]
+        own[:] = part.observations
+        placed.append(replace(part, observations=own))
+    return concatenate(placed, observations=every[:rows])
+
+
 def _require_room(needed: int, out: str | os.PathLike[str] | None) -> None:
     if out is None:
-        # Joining the parts holds the data twice.
+        # An episode of one step has two observations.
         room, place, remedy = psutil.virtual_memory().available // 2, "memory", "stream it to disk with out="
     else:
         room, place, remedy = (

@@ -120,6 +120,9 @@ class Episodes:
         write([self], path, force=force)
 
 
-def concatenate(parts: Sequence[Episodes]) -> Episodes:
-    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ARRAYS}
-    return Episodes(parts[-1].spec, **arrays, origin=parts[0].origin)
+def concatenate(parts: Sequence[Episodes], **joined: np.ndarray) -> Episodes:
+    """`joined` gives arrays that are in one piece already."""
+    arrays = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in ARRAYS if name not in joined
+    }
+    return Episodes(parts[-1].spec, **arrays | joined, origin=parts[0].origin)

@@ -20,7 +20,7 @@ from suffice.encoders.layers import Linear
 from suffice.encoders.networks import GRU, Network, network_for
 from suffice.encoders.own_module import as_network
 from suffice.errors import SufficeError
-from suffice.fitting import Params
+from suffice.fitting import Params, jit_for_one_call
 from suffice.policy import action_features, actions_before
 from suffice.results import Results
 from suffice.scaling import Scaling, scaled, scaling_for
@@ -192,4 +192,4 @@ def information_cost(mean: Array, log_sd: Array) -> Array:
     return 0.5 * (mean**2 + jnp.exp(2 * log_sd) - 1 - 2 * log_sd).sum(-1)
 
 
-_initial = jax.jit(lambda module, key, *arguments: module.init(key, *arguments), static_argnums=0)
+_initial = jit_for_one_call(lambda module, key, *arguments: module.init(key, *arguments), static_argnums=0)

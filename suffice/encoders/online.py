@@ -82,5 +82,8 @@ def encode_step(
     encoder: Encoder, carry: Any, timestep: TimeStep, action: Array, key: Array
 ) -> tuple[Any, TimeStep]:
     seen = stack_labels(encoder.spec, timestep)[0] if isinstance(encoder, Truth) else timestep.observation
+    if seen.dtype == "uint8":
+        # A loop makes XLA draw the picture once. Fused into the network, drawing doubles the cost of a step.
+        seen = jax.lax.fori_loop(0, 2, lambda _, pixels: ~pixels, seen)
     carry, z = encoder.step(carry, seen, action, timestep.reward, key)
     return carry, timestep._replace(observation=z)

@@ -123,6 +123,7 @@ class ParticleBelief(Encoder):
     def start(self) -> tuple[Cloud, Array]:
         return Cloud.empty(self.model, self.count), jnp.int32(0)
 
+    @jax.default_matmul_precision("highest")
     def step(
         self, carry: tuple[Cloud, Array], observation: Array, action: Array, reward: Array, key: Array
     ) -> tuple[tuple[Cloud, Array], Array]:

@@ -13,7 +13,7 @@ from pydantic import Field
 from suffice import registry
 from suffice.data.windows import Window
 from suffice.errors import SufficeError
-from suffice.fitting import Metrics, Params
+from suffice.fitting import Metrics, Params, jit_for_one_call
 from suffice.settings import Settings, parse_sum
 from suffice.spaces import Spec
 
@@ -142,7 +142,7 @@ class BoundHeads(nn.Module):
         return self.objective.total(self.term, *arguments)
 
     @nn.nowrap
-    @jax.jit(static_argnums=0)
+    @jit_for_one_call(static_argnums=0)
     def initial(self, window: Window, key: Array) -> Params:
         z = jnp.zeros((*window.observations.shape[:2], self.latent))
         views = [(z, z)] * len(self.objective.terms)

@@ -166,7 +166,7 @@ def optimise(
         steps=settings.budget,
         learning_rate=settings.learning_rate,
         seed=seed,
-        checkpoints=int(np.clip(settings.budget // _STEPS_BETWEEN, 2, _CHECKPOINTS)),
+        checkpoints=int(np.clip(settings.budget // _STEPS_BETWEEN, 1, _CHECKPOINTS)),
         average_rate=settings.target_rate if any(term.uses_target for _, term in total.terms) else None,
         clip=encoder.memory > 0,
     )

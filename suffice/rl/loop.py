@@ -12,7 +12,7 @@ from suffice import seeds
 from suffice.envs import driver, host
 from suffice.envs.base import Env
 from suffice.envs.host import AnyEnv, HostEnv
-from suffice.fitting import Metrics, evenly_spaced, joined, looped, require_finite
+from suffice.fitting import Metrics, evenly_spaced, jit_for_one_call, joined, looped, require_finite
 from suffice.policy import Policy, RandomPolicy
 from suffice.resuming import in_stretches
 from suffice.rl.agent import Agent
@@ -59,7 +59,8 @@ def learn(agent: Agent, env: AnyEnv, seed: int, checkpoints: int) -> Iterator[tu
         agent.check_warm_up(first)
         scaling = scaling_for(spec.observations, np.asarray(first.observation), np.arange(len(first.reward)))
         agent = jax.device_put(agent)
-        run = _start(agent, spec, compiled, scaling, first, seeds.key(seed, "agent"), kept * worlds)
+        learner, instances = _start(agent, spec, compiled, scaling, seeds.key(seed, "agent"))
+        run = _Run(learner, _holding(first, worlds, kept * worlds), instances)
 
         key = seeds.key(seed, "learning")
 
@@ -110,16 +111,11 @@ def _warm_up(env: Env, key: Array, worlds: int, rounds: int) -> driver.Transitio
     return _flattened(transitions._replace(ended=transitions.ended.at[-1].set(True)))
 
 
-@jax.jit(static_argnames=("spec", "capacity"))
-def _start(
-    agent: Agent,
-    spec: Spec,
-    env: Env | None,
-    scaling: Scaling | None,
-    first: driver.Transition,
-    key: Array,
-    capacity: int,
-) -> _Run:
+_holding = jax.jit(Replay.holding, static_argnums=(1, 2))
+
+
+@jit_for_one_call(static_argnames="spec")
+def _start(agent: Agent, spec: Spec, env: Env | None, scaling: Scaling | None, key: Array) -> tuple[Any, Any]:
     assert agent.worlds
     weights_key, worlds_key = jax.random.split(key)
     learner = agent.init(spec, scaling, weights_key)
@@ -129,7 +125,7 @@ def _start(
         if env is None
         else _begin(env, policy, worlds_key, agent.worlds)
     )
-    return _Run(learner, Replay.holding(first, agent.worlds, capacity), instances)
+    return learner, instances
 
 
 @jax.jit(donate_argnames="run")

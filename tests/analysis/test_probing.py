@@ -1,6 +1,7 @@
 from dataclasses import replace
 from functools import partial
 
+import jax
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
@@ -8,6 +9,10 @@ from worlds import Lamp, Trio
 
 import suffice
 from suffice import SufficeError
+from suffice.analysis.heads import Whitening
+from suffice.encoders.particles import ParticleBelief
+from suffice.encoders.true_model import true_model
+from suffice.policy import no_action
 from suffice.spaces import Label
 
 probe = partial(suffice.probe, audit=False)
@@ -162,3 +167,19 @@ def test_refusals(data):
         features[data.rows_in(split)[0]] = np.nan
         with pytest.raises(SufficeError, match="NaN"):
             probe(features, data)
+
+
+def test_products_that_a_gpu_would_round_ask_for_full_precision():
+    world, features = suffice.envs.LinearGaussian(), np.random.default_rng(0).normal(size=(50, 3)).astype("f")
+    model, key = true_model(world), jax.random.key(0)
+    belief, (state, first) = ParticleBelief(world.spec, model), world.reset(key)
+    action = no_action(world.spec.actions)
+    for function in (
+        lambda: Whitening.of(features, np.arange(50))(features),
+        lambda: world.step(state, action, key),
+        lambda: belief.step(belief.start(), first.observation, action, first.reward, key),
+    ):
+        products = [
+            line for line in jax.jit(function).lower().as_text().splitlines() if "dot_general" in line
+        ]
+        assert products and all("HIGHEST" in line for line in products)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from worlds import Clock
 
 import suffice
-from suffice.data import WindowSampler
+from suffice.data import WindowSampler, windows
 from suffice.data.episodes import SPLITS, concatenate
 from suffice.data.windows import in_order
 from suffice.objectives.excerpts import excerpts
@@ -71,3 +71,13 @@ def test_every_step_is_equally_likely(data):
 def test_a_window_longer_than_every_episode_is_refused(data):
     with pytest.raises(suffice.SufficeError, match="7 steps ahead, but the longest train episode has 6"):
         WindowSampler(data, "train", steps=7, batch=8)
+
+
+def test_observations_kept_on_an_accelerator_give_the_same_windows(data, monkeypatch):
+    def drawn(memory):
+        monkeypatch.setattr(windows, "device_bytes", lambda: memory)
+        return WindowSampler(data, "train", steps=3, batch=8, history=2)(np.random.default_rng(0))
+
+    too_large, fitting = drawn(data.observations.nbytes), drawn(2**40)
+    assert isinstance(too_large.observations, np.ndarray) and isinstance(fitting.observations, jax.Array)
+    jax.tree.map(np.testing.assert_array_equal, too_large, fitting)

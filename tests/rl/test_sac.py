@@ -111,3 +111,18 @@ class Exploding(Treadmill):
 def test_divergence_is_named():
     with pytest.raises(SufficeError, match="'critic loss' is not finite at step 1024 of seed 4"):
         suffice.control(None, Exploding(terminates=True), steps=4000, seed=4)
+
+
+def test_other_seeds_and_rates_compile_nothing_and_take_effect(caplog):
+    def run(**settings):
+        return suffice.control(None, Treadmill(terminates=True), steps=400, episodes=100, **settings)
+
+    def weights(result):
+        return jax.tree.leaves(result.policy.critics)[-1].tobytes()
+
+    changes = [{}, {"seed": 1}, {"learning_rate": 0.01}, {"discount": 0.5}, {"target_rate": 0.5}]
+    run()
+    with jax.log_compiles():
+        results = [run(**own) for own in changes]
+    assert "Compiling" not in caplog.text
+    assert len(set(map(weights, results))) == len(changes)

@@ -345,6 +345,15 @@ def test_each_worker_gets_one_of_the_visible_gpus(monkeypatch):
     assert [pool._Worker(own).environment["CUDA_VISIBLE_DEVICES"] for own in pool.gpus()] == ["5", "3"]
 
 
+@pytest.mark.parametrize(("cores", "gpus", "workers"), [(32, 0, 32), (32, 2, 8), (3, 2, 3)])
+def test_a_few_workers_share_each_gpu(monkeypatch, cores, gpus, workers):
+    monkeypatch.setattr(pool, "gpus", lambda: ["any"] * gpus)
+    monkeypatch.setattr(pool, "cores", lambda: cores)
+    monkeypatch.setattr(pool.psutil, "cpu_count", lambda logical: 64)
+    monkeypatch.setattr(pool, "_WORKER_BYTES", 1)
+    assert pool.default_workers() == workers
+
+
 def test_an_exact_study_reads_its_files_from_beside_itself(tmp_path):
     np.savez(tmp_path / "mine.npz", **suffice.envs.City().mdp.arrays)
     text = 'envs = ["mine.npz", "search(tries=200)"]\nrepresentations = ["state"]\nseeds = [0]\n[exact]'

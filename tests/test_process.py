@@ -1,0 +1,51 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+import jax, suffice
+suffice.speed_up()
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+events = []
+jax.monitoring.register_event_listener(events.append)
+print(jax.jit(lambda x: 6 * x)(7), any(event.endswith("cache_hits") for event in events))
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(**changes):
+        """The answer, whether its code was loaded, and anything on standard error."""
+        inherited = {name: own for name, own in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
+        environment = inherited | {"XDG_CACHE_HOME": str(tmp_path)} | changes
+        done = subprocess.run([sys.executable, "-c", SCRIPT], env=environment, capture_output=True, text=True)
+        return done.stdout + done.stderr
+
+    return run
+
+
+def test_compiled_code_is_kept_for_a_month_and_for_one_count_of_threads(run, tmp_path):
+    assert [run(), run()] == ["42 False\n", "42 True\n"]
+    # As a worker inherits it from a command with another count.
+    assert run(PJRT_NPROC="2", JAX_COMPILATION_CACHE_DIR=str(tmp_path / "suffice/1-threads")) == "42 False\n"
+    for entry in tmp_path.glob("suffice/*/*"):
+        os.utime(entry, (0, 0))
+    assert run() == "42 False\n"
+
+
+def test_a_torn_or_unusable_cache_only_costs_time(run, tmp_path):
+    run()
+    [entry] = tmp_path.glob("suffice/*/*")
+    entry.write_bytes(entry.read_bytes()[:50])
+    assert run() == run(XDG_CACHE_HOME=str(entry)) == "42 False\n"
+
+
+def test_the_users_own_folder_or_none_is_respected(run, tmp_path):
+    assert (
+        run(JAX_COMPILATION_CACHE_DIR="")
+        == run(JAX_COMPILATION_CACHE_DIR=str(tmp_path / "mine"))
+        == "42 False\n"
+    )
+    assert [own.name for own in tmp_path.iterdir()] == ["mine"]
