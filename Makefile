@@ -6,7 +6,7 @@ CONSTRAINTS ?= constraints.txt
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet $(CONSTRAINTS:%=--constraint %) --editable
 
-.PHONY: demo test lint pytest reproduce benchmark
+.PHONY: demo test lint pytest docs wheel reproduce benchmark
 
 demo: $(VENV)/.product
 	$(BIN)/suffice study catcher-grip --out runs/catcher-grip
@@ -21,6 +21,12 @@ lint: $(VENV)/.lint
 
 pytest: $(VENV)/.test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+docs: $(VENV)/.test
+	$(BIN)/pytest -m docs --numprocesses 2
+
+wheel: | $(BIN)/python
+	tests/installed.sh $(BIN)/python $(CONSTRAINTS)
 
 reproduce: $(VENV)/.test
 	$(BIN)/pytest -m slow --capture no

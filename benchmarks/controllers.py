@@ -27,8 +27,8 @@ CLASSICS = {
 SPARSE = "nodes=20, starts=sparse, successors=2, restarts=1"
 ROBOT = [
     "memoryless",
-    f"istate({SPARSE}, lanes=128, steps=1000)",
-    f"exp({SPARSE}, lanes=32, steps=1000)",
+    f"istate({SPARSE}, worlds=128, steps=1000)",
+    f"exp({SPARSE}, worlds=32, steps=1000)",
     f"gamp({SPARSE})",
     "gamp(nodes=20, starts=dense, restarts=1)",
     "belief",

@@ -6,17 +6,17 @@ from . import gym as gym
 from . import objectives as objectives
 from . import rl as rl
 from . import spaces as spaces
-from .analysis.assessing import assess as assess
 from .analysis.controllers.searching import controller as controller
 from .analysis.exact.search import counterexample as counterexample
 from .analysis.exact.sufficiency import sufficiency as sufficiency
 from .analysis.exact.survey import exact as exact
-from .analysis.forecasting import forecast as forecast
-from .analysis.probing import probe as probe
+from .analysis.inspecting import inspect as inspect
+from .analysis.planning.forecasting import forecast as forecast
+from .analysis.probes.probing import probe as probe
+from .analysis.state_space.assessing import assess as assess
 from .data.collection import collect as collect
 from .data.features import export as export
 from .data.loading import load as load
-from .data.summary import inspect as inspect
 from .encoders.offline import encode as encode
 from .encoders.stored import load_encoder as load_encoder
 from .errors import SufficeError as SufficeError
@@ -29,5 +29,4 @@ from .rl.imagining import imagine as imagine
 from .rl.regretting import regret as regret
 from .rl.stored import load_policy as load_policy
 from .studies.reporting import report as report
-from .studies.running import plan as plan
 from .studies.running import study as study

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from suffice.actions import from_unit, no_action
 from suffice.errors import SufficeError
 from suffice.spaces import Actions, Discrete, Spec
 
@@ -45,12 +46,19 @@ class Policy(Protocol):
         """Raise `SufficeError` if this policy cannot act in such a world."""
 
 
-@jax.tree_util.register_static
 @dataclass(frozen=True)
-class RandomPolicy:
-    """Uniform actions."""
+class _Fixed:
+    """A policy with no weights, which fits any world that has its actions."""
 
     actions: Actions
+
+    def check(self, spec: Spec) -> None:
+        check_actions(self.actions, spec)
+
+
+@jax.tree_util.register_static
+class RandomPolicy(_Fixed):
+    """Uniform actions."""
 
     def start(self) -> tuple[()]:
         return ()
@@ -60,16 +68,12 @@ class RandomPolicy:
             return carry, jax.random.randint(key, (), 0, self.actions.count)
         return carry, from_unit(self.actions, jax.random.uniform(key, (self.actions.size,), minval=-1))
 
-    def check(self, spec: Spec) -> None:
-        check_actions(self.actions, spec)
-
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
-class HeldActions:
+class HeldActions(_Fixed):
     """Holds a uniform action, and draws another with chance `redraw` at each step. It travels further."""
 
-    actions: Actions
     redraw: float
 
     def start(self) -> tuple[Array, Array]:
@@ -81,16 +85,12 @@ class HeldActions:
         action = jnp.where(is_first | jax.random.bernoulli(chance_key, self.redraw), fresh, held)
         return (action, jnp.array(False)), action
 
-    def check(self, spec: Spec) -> None:
-        check_actions(self.actions, spec)
-
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
-class Rule:
+class Rule(_Fixed):
     """A hand-written policy: `choose(memory, observation, key)` gives the next memory and the action."""
 
-    actions: Actions
     choose: Callable[[Array, Array, Array], tuple[Array, Array]]
     memory: float | tuple[float, ...] = 0.0
 
@@ -100,8 +100,10 @@ class Rule:
     def act(self, carry: Array, timestep: TimeStep, key: Array) -> tuple[Array, Array]:
         return self.choose(carry, timestep.observation, key)
 
-    def check(self, spec: Spec) -> None:
-        check_actions(self.actions, spec)
+
+def check_interface(own: Spec, spec: Spec) -> None:
+    own.observations.require(spec.observations, "policy")
+    check_actions(own.actions, spec)
 
 
 def plans(policy: Any) -> bool:
@@ -114,32 +116,3 @@ def check_actions(actions: Actions, spec: Spec) -> None:
         raise SufficeError(
             f"The policy takes {actions}, but this world has {spec.actions}. Use the world it was made for."
         )
-
-
-def no_action(actions: Actions) -> Array:
-    """Stands for the action before the first observation. Its features are all zero."""
-    return jnp.int32(-1) if isinstance(actions, Discrete) else from_unit(actions, jnp.zeros(actions.size))
-
-
-def action_features(actions: Actions, action: Array) -> Array:
-    """Actions as networks read them, [..., size]: one-hot, or scaled to [-1, 1].
-
-    A discrete action in floats is one-hot already. That is how a gradient passes through it.
-    """
-    if isinstance(actions, Discrete):
-        return action if jnp.issubdtype(action.dtype, jnp.floating) else jax.nn.one_hot(action, actions.count)
-    low, high = (jnp.broadcast_to(jnp.array(corner), action.shape) for corner in (actions.low, actions.high))
-    return 2 * (action - low) / (high - low) - 1
-
-
-def actions_before(actions: Actions, taken: Array) -> Array:
-    """From [batch, steps, ...], the features of the action before each observation: zero for the first."""
-    return jnp.pad(action_features(actions, taken), ((0, 0), (1, 0), (0, 0)))
-
-
-def from_unit(actions: Actions, action: Array) -> Array:
-    """One continuous action from [-1, 1] into the world's units. A discrete action is unchanged."""
-    if isinstance(actions, Discrete):
-        return action
-    low, high = jnp.array(actions.low), jnp.array(actions.high)
-    return low + (action + 1) / 2 * (high - low)

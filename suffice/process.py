@@ -1,6 +1,7 @@
-"""Settings of a whole process. The command and a study's workers take them; a script may."""
+"""What concerns a whole process: its cores, its memory and its compiled code."""
 
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-_KEPT_SECONDS = 30 * 86_400
+_KEPT_SECONDS, _MOST_MAPS = 30 * 86_400, 30_000
 _MALLOPT = {"M_TRIM_THRESHOLD": (-1, 2**29), "M_MMAP_MAX": (-4, 0), "M_ARENA_MAX": (-8, 1)}
 
 
@@ -30,6 +31,15 @@ def speed_up() -> None:
 def cores() -> int:
     """Those that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def make_room_to_compile() -> None:
+    """One agent's compiled code holds some 1,600 memory maps, and Linux aborts a process at about 65,000."""
+    import jax
+
+    if (maps := Path("/proc/self/maps")).exists() and maps.read_bytes().count(b"\n") > _MOST_MAPS:
+        jax.clear_caches()
+        gc.collect()
 
 
 def _keep_compiled_code() -> None:

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -44,6 +44,10 @@ def measured(metric: str, value: float, **columns: Any) -> Row:
     if math.isnan(value):
         return Row(metric=metric, value=None, status="undefined", **columns)
     return Row(metric=metric, value=float(value), **columns)
+
+
+def labelled(rows: Iterable[Row], seed: int, **columns: Any) -> tuple[Row, ...]:
+    return tuple(replace(row, seed=int(seed), **columns) for row in rows)
 
 
 def mean_and_error(metric: str, values: "np.ndarray", **columns: Any) -> list[Row]:

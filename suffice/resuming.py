@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from suffice import progress, storage
+from suffice.process import make_room_to_compile
 
 SECONDS_BETWEEN_SAVES, SECONDS_WORTH_KEEPING, BYTES_A_SECOND = 15, 1, 5e6
 """A large state waits a further second for each 5 MB, so that saving stays a small share of the time."""
@@ -48,6 +49,7 @@ def in_stretches(
 
     Under `checkpoints_in`, a resumed loop first yields all that it had yielded, so callers store nothing.
     """
+    make_room_to_compile()
     paths = _paths.get()
     journal = paths and _Journal(next(paths))
     earlier: list[Shown] = []

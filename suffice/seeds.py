@@ -15,6 +15,11 @@ def generator(seed: int, purpose: str, step: int = 0) -> np.random.Generator:
     return np.random.default_rng([*_words(seed, purpose), step])
 
 
+def derived(seed: int, purpose: str, step: int = 0) -> int:
+    """The seed of a whole run within another."""
+    return int(generator(seed, purpose, step).integers(2**31))
+
+
 def _words(seed: int, purpose: str) -> np.ndarray:
     digest = hashlib.sha256(f"{operator.index(seed)}/{purpose}".encode()).digest()
     return np.frombuffer(digest[:8], "<u4")

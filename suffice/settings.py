@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from suffice.errors import SufficeError, unknown
 
 Base = TypeVar("Base", bound="Settings")
-_WORDS = {"true": True, "false": False, "none": None}
+WORDS = {"true": True, "false": False, "none": None}
 _NUMBER = r"-?\d*\.?\d+(?:[eE][-+]?\d+)?"
 
 
@@ -80,14 +80,14 @@ def parse_assignments(text: str) -> dict[str, Any]:
             if len(values) < len(call.keywords):
                 raise SufficeError(f"A setting repeats in '{text}'. Give each one once.")
             return values
-    except (SyntaxError, ValueError, TypeError):
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         pass
     raise SufficeError(f"Cannot read the settings '{text}'. Write key=value, with commas between.")
 
 
 def _value(node: ast.expr) -> Any:
     if isinstance(node, ast.Name):
-        return _WORDS.get(node.id, node.id)
+        return WORDS.get(node.id, node.id)
     if isinstance(node, ast.Call):
         return ast.unparse(node)
     return ast.literal_eval(node)

@@ -6,6 +6,8 @@ import re
 import shutil
 import socket
 import tempfile
+import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -173,6 +175,16 @@ def read_array(path: Path, what: str) -> np.ndarray:
         return np.lib.format.open_memmap(path, mode="r")
     except (OSError, ValueError) as error:
         raise SufficeError(f"Cannot read {what} from {path} ({error}). Save it with numpy.save.") from None
+
+
+@contextmanager
+def opened_archive(path: str | os.PathLike[str], what: str) -> Iterator[np.lib.npyio.NpzFile]:
+    """A user's .npz."""
+    try:
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            yield archive
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise SufficeError(f"Cannot read {what} from {path} ({error}). Save it with numpy.savez.") from None
 
 
 def _flatten(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, np.ndarray]]:

@@ -25,7 +25,7 @@ def own_registry():
 
 @pytest.fixture(scope="module", autouse=True)
 def room_for_compiled_code():
-    from suffice.studies.attempting import make_room_to_compile
+    from suffice.process import make_room_to_compile
 
     make_room_to_compile()
 

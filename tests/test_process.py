@@ -2,7 +2,11 @@ import os
 import subprocess
 import sys
 
+import jax
 import pytest
+
+import suffice
+from suffice import process
 
 SCRIPT = """
 import jax, suffice
@@ -49,3 +53,15 @@ def test_the_users_own_folder_or_none_is_respected(run, tmp_path):
         == "42 False\n"
     )
     assert [own.name for own in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The limit on memory maps is Linux's")
+def test_a_script_that_compiles_too_much_drops_its_code_before_the_next_training(pendulum_data, monkeypatch):
+    traces = []
+    traced = jax.jit(lambda x: traces.append(x) or x)
+    for limit, count in ((10**9, 1), (0, 2)):
+        traced(1)
+        monkeypatch.setattr(process, "_MOST_MAPS", limit)
+        suffice.train("state", pendulum_data, steps=1, network="flat")
+        traced(1)
+        assert len(traces) == count

@@ -72,15 +72,6 @@ def controller(
     deliver(lambda: suffice.controller(env, **chosen), "report", out, force, as_json)
 
 
-def is_pomdp(path: Path) -> bool:
-    """Whether what `inspect` was given is a model, and not a dataset."""
-    from suffice.envs.pomdp.spelling import is_pomdp_file
-    from suffice.registry import POMDPS
-
-    is_built_in = str(path).partition("(")[0] in POMDPS
-    return not path.is_dir() and (is_pomdp_file(path) or is_built_in)
-
-
 def _counts(text: str) -> list[int]:
     counts: list[int] = []
     for part in text.replace(",", " ").split() or [""]:

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+import suffice
+
 
 def _load_plugins(paths: list[Path] | None) -> list[Path] | None:
     for path in paths or ():
@@ -49,17 +51,20 @@ Plugins = Annotated[
 ]
 
 
-def settings_from(sets: list[str] | None, steps: int | None) -> dict[str, Any]:
-    from suffice.settings import parse_assignments
+def settings_from(sets: list[str] | None, steps: int | None = None) -> dict[str, Any]:
+    from suffice.cli.assignments import parse_settings
 
-    return parse_assignments(", ".join(sets or ())) | ({} if steps is None else {"steps": steps})
+    return parse_settings(sets) | ({} if steps is None else {"steps": steps})
+
+
+def reading_from(reads: list[str] | None) -> dict[str, Any]:
+    from suffice.cli.assignments import parse_reading
+
+    return dict(suffice.data.Reading(**parse_reading(reads)).model_dump(exclude_unset=True))
 
 
 def dataset(path: Path, reads: list[str] | None, **storing: Any) -> Any:
-    from suffice.data.loading import load
-    from suffice.data.reading import parse_reading
-
-    return load(path, **storing, **parse_reading(reads))
+    return suffice.load(path, **storing, **reading_from(reads))
 
 
 def encoder_from(text: str, read_out: str | None) -> Any:
@@ -71,15 +76,6 @@ def encoder_from(text: str, read_out: str | None) -> Any:
     if (text in PLAIN or is_named(text) or (is_belief(text) and not Path(text).exists())) and not read_out:
         return text
     return load_encoder(text, read_out)
-
-
-def array_from(text: str | None) -> Any:
-    """A .npy file's array, or numbers with commas between. A single word stays as it is."""
-    if text and text.lower().endswith(".npy"):
-        from suffice.storage import read_array
-
-        return read_array(Path(text), "an array")
-    return text.strip("[] ").split(",") if text and "," in text else text
 
 
 def deliver(work: Callable[[], Any], kind: str, out: Path | None, force: bool, as_json: bool) -> None:

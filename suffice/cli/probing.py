@@ -100,7 +100,7 @@ def forecast(
 ) -> None:
     """Show how well a model can predict, and plan, in an encoder's z."""
     subject = _subject(encoder, features, read_out)
-    settings = dict(suffice.analysis.Forecasting(**settings_from(sets, None)))
+    settings = dict(suffice.analysis.Forecasting(**settings_from(sets)))
     deliver(
         lambda: suffice.forecast(
             subject, dataset(data, reads), seed=seed, env=env, aligned=aligned, **settings

@@ -1,12 +1,12 @@
 """The commands that run a study and report on it."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import suffice
-from suffice.cli.options import Json, Plugins, Sets, show
+from suffice.cli.options import Json, Plugins, Sets, settings_from, show
 from suffice.errors import SufficeError, unknown
 
 
@@ -20,7 +20,7 @@ def study(
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the cells, and which are done.")] = False,
     workers: Annotated[
-        int | None, typer.Option(help="Stages at a time; by default one a core, or one a GPU.")
+        int | None, typer.Option(help="Stages at a time; by default one a core, or up to four a GPU.")
     ] = None,
     slurm: Annotated[
         bool, typer.Option("--slurm", help="Run on Slurm, as the study's [slurm] table says.")
@@ -30,25 +30,24 @@ def study(
     as_json: Json = False,
 ) -> None:
     """Run a whole comparison; write results.csv and report.html."""
-    from suffice.studies.overrides import parse_overrides
-
     try:
         chosen = None if seeds is None else [int(seed) for seed in seeds.replace(",", " ").split()]
     except ValueError:
         raise SufficeError(f"Cannot read --seeds '{seeds}'. Write whole numbers, such as 0,1,2.") from None
-    given: dict[str, Any] = {
-        "seeds": chosen,
-        "settings": parse_overrides(sets or ()),
-        "plugins": plugins or (),
-        "tune": tune,
-    }
-    if dry_run:
-        return show(suffice.plan(source, out, **given), as_json)
-    if out is None:
-        raise SufficeError("Give the folder to write with --out, or list the cells with --dry-run.")
-    outcome = suffice.study(source, out, workers=workers, slurm=slurm, force=force, **given)
+    outcome = suffice.study(
+        source,
+        out,
+        seeds=chosen,
+        settings=settings_from(sets),
+        tune=tune,
+        plugins=plugins or (),
+        dry_run=dry_run,
+        workers=workers,
+        slurm=slurm,
+        force=force,
+    )
     show(outcome, as_json)
-    raise typer.Exit(1 if outcome.failures else 0)
+    raise typer.Exit(1 if getattr(outcome, "failures", None) else 0)
 
 
 def preset(name: Annotated[str, typer.Argument(help="A study from `suffice list`.")]) -> None:

@@ -26,7 +26,7 @@ from suffice.errors import SufficeError, expect
 from suffice.policy import Policy, plans
 from suffice.spaces import OPEN_ENDED, Spec
 
-_BYTES_AT_ONCE, _LANES = 2**24, 16
+_BYTES_AT_ONCE = 2**24
 
 
 def collect(
@@ -106,7 +106,7 @@ def _played(env: AnyEnv, policy: Policy, key: Array, steps: int) -> Generator[Ep
     """Batches of whole episodes, without end."""
     spec, (world, actor) = env.spec, host.paired(env, policy)
     at_once = int(np.clip(_BYTES_AT_ONCE // (spec.horizon * spec.observations.nbytes), 1, 256))
-    at_once, lanes = (1, 1) if plans(actor) else (at_once, int(np.clip(steps // spec.horizon, 1, _LANES)))
+    at_once, lanes = (1, 1) if plans(actor) else (at_once, int(np.clip(steps // spec.horizon, 1, host.LANES)))
     if isinstance(world, HostEnv):
         with closing(host.episodes(world, actor, key, lanes, raw=world is not env)) as played:
             yield from (host.stacked([episode]) for episode in played)

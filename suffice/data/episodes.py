@@ -79,6 +79,19 @@ class Episodes:
         return self.first_step + np.arange(len(self))
 
     @cached_property
+    def episode_of_row(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self)), self.lengths + 1)
+
+    @cached_property
+    def time_of_row(self) -> np.ndarray:
+        return np.arange(len(self.observations)) - self.first_row[self.episode_of_row]
+
+    @cached_property
+    def row_of_step(self) -> np.ndarray:
+        """The observation in which each action was taken."""
+        return np.arange(self.steps) + np.repeat(np.arange(len(self)), self.lengths)
+
+    @cached_property
     def split(self) -> np.ndarray:
         """[episodes]: an index into SPLITS, in shares of 80, 10 and 10%.
 

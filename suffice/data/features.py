@@ -1,7 +1,6 @@
 """Handing a dataset's observations to outside code, and taking its features back."""
 
 import os
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,11 +14,6 @@ from suffice.errors import SufficeError
 _KEYS = ("episode", "t")
 
 
-def keys_of(data: Episodes) -> dict[str, np.ndarray]:
-    episode = np.repeat(np.arange(len(data)), data.lengths + 1)
-    return {"episode": episode, "t": np.arange(len(episode)) - data.first_row[episode]}
-
-
 def export(
     data: Episodes, out: str | os.PathLike[str] | None = None, *, force: bool = False
 ) -> dict[str, np.ndarray]:
@@ -28,13 +22,13 @@ def export(
     They are `observations`, `episode`, `t`, `split`, and the `actions` and `rewards` that follow, which are
     zero where `last` is true. Train on the rows whose split is "train", and never on "test".
     """
-    keys = keys_of(data)
-    last = keys["t"] == data.lengths[keys["episode"]]
+    episode, t = data.episode_of_row, data.time_of_row
     arrays = {
         "observations": data.observations,
-        **keys,
-        "split": np.array(SPLITS)[data.split][keys["episode"]],
-        "last": last,
+        "episode": episode,
+        "t": t,
+        "split": np.array(SPLITS)[data.split][episode],
+        "last": t == data.lengths[episode],
     }
     for name in ("actions", "rewards"):
         arrays[name] = np.insert(getattr(data, name), data.first_step + data.lengths, 0, axis=0)
@@ -52,16 +46,16 @@ def export(
 
 def read_features(path: Path) -> np.ndarray | dict[str, np.ndarray]:
     """A `.npy`; or a `.npz` or a `.csv` that may hold `episode` and `t` beside the features."""
-    if path.suffix.lower() not in (".npz", ".csv"):
-        return storage.read_array(path, "features")
-    try:
-        if path.suffix.lower() == ".csv":
-            import pandas as pd
-
-            return {str(name): own.to_numpy() for name, own in pd.read_csv(path).items()}
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+    if path.suffix.lower() == ".npz":
+        with storage.opened_archive(path, "features") as archive:
             return dict(archive)
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+    if path.suffix.lower() != ".csv":
+        return storage.read_array(path, "features")
+    import pandas as pd
+
+    try:
+        return {str(name): own.to_numpy() for name, own in pd.read_csv(path).items()}
+    except (OSError, ValueError) as error:
         raise SufficeError(f"Cannot read features from {path} ({error}).") from None
 
 
@@ -101,13 +95,11 @@ def _ordered(features: np.ndarray, episode: np.ndarray, t: np.ndarray, data: Epi
     lengths = np.append(data.lengths, -1)[np.where((episode >= 0) & (episode < len(data)), episode, -1)]
     for row in np.flatnonzero((t < 0) | (t > lengths))[:1]:
         raise SufficeError(f"The dataset has no episode {episode[row]}, t {t[row]}. Both count from 0.")
-    rows, keys = data.first_row[episode] + t, keys_of(data)
+    rows = data.first_row[episode] + t
     counts = np.bincount(rows, minlength=len(data.observations))
     for row in np.flatnonzero(counts != 1)[:1]:
-        place, fault = (
-            f"Episode {keys['episode'][row]}, t {keys['t'][row]}",
-            "repeats" if counts[row] else "is missing",
-        )
+        place = f"Episode {data.episode_of_row[row]}, t {data.time_of_row[row]}"
+        fault = "repeats" if counts[row] else "is missing"
         raise SufficeError(f"{place} {fault}. {_count_fault(len(features), data)}")
     return features[np.argsort(rows)]
 

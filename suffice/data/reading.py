@@ -1,7 +1,5 @@
 """The options that settle what an outside dataset does not say about itself."""
 
-import re
-from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, PositiveInt
@@ -75,20 +73,3 @@ class Reading(Settings):
 def option(*assignments: str) -> str:
     """Options as a message names them, for Python and for the command line."""
     return f"{', '.join(assignments)} ({' '.join(f'--read {each}' for each in assignments)})"
-
-
-def parse_reading(texts: Iterable[str] | None) -> dict[str, Any]:
-    """The keywords of `load`, from texts such as `labels=infos/qpos,infos/qvel`. Quotes are optional."""
-    values: dict[str, Any] = {}
-    for text in texts or ():
-        for assignment in re.split(r",(?=\s*\w+\s*=)", text):
-            key, equals, value = (part.strip() for part in assignment.partition("="))
-            if not equals or not value:
-                raise SufficeError(f"Cannot read --read '{text}'. Write key=value, such as step_limit=1000.")
-            if key in values:
-                raise SufficeError(f"--read {key} repeats. Give it once, with commas between its values.")
-            listed = value[1:-1] if value[0] + value[-1] in ("[]", "()") else value
-            items = [item.strip().strip("'\"") for item in listed.split(",") if item.strip()]
-            values[key] = "none" if items in ([], ["None"]) else items[0] if len(items) == 1 else items
-    Reading(**values)
-    return values

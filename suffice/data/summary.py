@@ -122,7 +122,7 @@ class Summary:
         yield from self.notes
 
 
-def inspect(data: Episodes) -> Summary:
+def summarised(data: Episodes) -> Summary:
     held = Held(**data.origin["source"]) if "source" in data.origin else _collected(data)
     ranges = {name: _range(getattr(data, name)) for name in ("observations", "actions", "rewards", "lengths")}
     stored = {name: _count_non_finite(getattr(data, name)) for name, span in ranges.items() if not span}

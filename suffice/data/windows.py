@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from suffice.actions import action_features
 from suffice.data.episodes import Episodes, Split
 from suffice.errors import SufficeError
 from suffice.scaling import scaled
@@ -50,6 +51,11 @@ class Window(struct.PyTreeNode):
     @property
     def standard_rewards(self) -> Any:
         return scaled(self.scaling["rewards"], self.rewards)
+
+    @property
+    def action_features(self) -> Any:
+        """[batch, steps, size]: one-hot, or scaled to [-1, 1]."""
+        return action_features(self.action_space, self.actions)
 
     @property
     def real(self) -> Any:

@@ -13,11 +13,9 @@ from .networks import Flat as Flat
 from .networks import Network as Network
 from .networks import Patches as Patches
 from .neural import NeuralEncoder as NeuralEncoder
-from .offline import encode as encode
 from .online import EncodedEnv as EncodedEnv
 from .plain import Raw as Raw
 from .plain import Truth as Truth
 from .read_outs import ReadOut as ReadOut
 from .read_outs import Smoothed as Smoothed
-from .stored import load_encoder as load_encoder
 from .true_model import true_model as true_model

@@ -14,10 +14,11 @@ from flax import struct
 from jax import Array
 from scipy.special import softmax
 
+from suffice.actions import from_unit, no_action
 from suffice.encoders.base import Encoder
 from suffice.encoders.networks import MLP
 from suffice.fitting import Params
-from suffice.policy import TimeStep, from_unit, no_action
+from suffice.policy import TimeStep
 from suffice.scaling import Scaling, scaled
 from suffice.spaces import Discrete, Observations, Spec
 

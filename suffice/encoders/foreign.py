@@ -11,11 +11,11 @@ from flax import struct
 from jax import Array
 
 from suffice import progress, registry
+from suffice.actions import no_action
 from suffice.encoders.base import Encoder
 from suffice.encoders.belief import BELIEF, Belief
 from suffice.encoders.plain import PLAIN
 from suffice.errors import SufficeError
-from suffice.policy import no_action
 from suffice.spaces import Observations, Spec
 
 _LONGEST_TRIAL = 256

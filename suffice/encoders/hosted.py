@@ -7,12 +7,13 @@ import jax
 import numpy as np
 from jax import Array
 
+from suffice.actions import no_action
 from suffice.encoders.base import Encoder
 from suffice.encoders.foreign import ForeignEncoder
 from suffice.encoders.online import EncodedEnv, encode_step, encoded_spec
 from suffice.envs.driver import select
 from suffice.envs.host import AnyEnv, Fleet, HostEnv, Move, Seeds, fleet_of, lane_keys
-from suffice.policy import TimeStep, no_action
+from suffice.policy import TimeStep
 from suffice.spaces import Spec
 
 

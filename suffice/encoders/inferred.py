@@ -70,10 +70,18 @@ class Inferred(Encoder):
         return (reader_carry, after, time + 1), _features(reading, after, self.recurrent)
 
 
-def infer_features(inferrer: Inferrer, data: Episodes, recurrent: bool) -> np.ndarray:
-    """The features of `Inferred` for a whole dataset, from a posterior that may see the future."""
-    windows = in_order(data, np.arange(len(data)), history=inferrer.reader.frames - 1)
-    return np.concatenate([np.asarray(_whole(inferrer, window, recurrent))[real] for window, real in windows])
+def infer_features(
+    inferrer: Inferrer, data: Episodes, recurrent: bool, key: Array | None = None
+) -> np.ndarray:
+    """The features of `Inferred` for a whole dataset, from a posterior that may see the future.
+
+    With a key, the latent is a draw and not the mean.
+    """
+    parts = []
+    for index, (window, real) in enumerate(in_order(data, np.arange(len(data)), inferrer.reader.frames - 1)):
+        own = None if key is None else jax.random.fold_in(key, index)
+        parts.append(np.asarray(_whole(inferrer, window, recurrent, own))[real])
+    return np.concatenate(parts)
 
 
 def _features(readings: Array, inference: Inference, recurrent: bool) -> Array:
@@ -83,5 +91,5 @@ def _features(readings: Array, inference: Inference, recurrent: bool) -> Array:
 
 
 @jax.jit(static_argnames="recurrent")
-def _whole(inferrer: Inferrer, window: Window, recurrent: bool) -> Array:
-    return _features(*inferrer.infer(window, None), recurrent)
+def _whole(inferrer: Inferrer, window: Window, recurrent: bool, key: Array | None) -> Array:
+    return _features(*inferrer.infer(window, key), recurrent)

@@ -12,13 +12,13 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from suffice.actions import action_features, actions_before
 from suffice.data.episodes import Episodes
 from suffice.data.windows import Window
 from suffice.encoders.emissions import Columns, Emission, Levels, find_levels, positive
 from suffice.encoders.layers import Linear
 from suffice.errors import SufficeError
 from suffice.fitting import Params
-from suffice.policy import action_features, actions_before
 from suffice.scaling import Scaling, scaled
 from suffice.spaces import Actions, Spec
 

@@ -13,6 +13,7 @@ from jax import Array
 from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
 
 from suffice import registry, seeds
+from suffice.actions import action_features, actions_before
 from suffice.data.episodes import Episodes
 from suffice.data.windows import Window
 from suffice.encoders.base import Encoder
@@ -21,7 +22,6 @@ from suffice.encoders.networks import GRU, Network, network_for
 from suffice.encoders.own_module import as_network
 from suffice.errors import SufficeError
 from suffice.fitting import Params, jit_for_one_call
-from suffice.policy import action_features, actions_before
 from suffice.results import Results
 from suffice.scaling import Scaling, scaled, scaling_for
 from suffice.settings import Settings

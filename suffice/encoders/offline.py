@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from suffice import progress, seeds
+from suffice.actions import no_action
 from suffice.data.episodes import Episodes
 from suffice.encoders.base import Encoder
 from suffice.encoders.foreign import Foreign, ForeignEncoder, as_encoder
@@ -16,7 +17,6 @@ from suffice.encoders.plain import Truth
 from suffice.encoders.read_outs import Smoothed
 from suffice.envs.driver import select
 from suffice.errors import expect
-from suffice.policy import no_action
 from suffice.spaces import Actions
 
 AnEncoder = Encoder | Smoothed | Foreign | Callable[..., Any] | str
@@ -45,7 +45,7 @@ def encode(encoder: AnEncoder, data: Episodes, *, seed: int = 0) -> np.ndarray:
     if isinstance(encoder, ForeignEncoder):
         return _on_the_host(encoder, data)
     seen = data.labels if isinstance(encoder, Truth) else data.observations
-    episode = np.repeat(np.arange(len(data)), data.lengths + 1)
+    episode = data.episode_of_row
     starts = np.unique(data.first_row[episode[np.arange(_LANES) * len(seen) // _LANES]])
     stops = np.append(starts[1:], len(seen))
     starts, stops = (np.pad(edge, (0, _next_power_of_two(len(edge)) - len(edge))) for edge in (starts, stops))

@@ -6,12 +6,13 @@ import jax
 from flax import struct
 from jax import Array
 
+from suffice.actions import no_action
 from suffice.encoders.base import Encoder
 from suffice.encoders.foreign import ForeignEncoder
 from suffice.encoders.plain import Truth
 from suffice.envs.base import Env, stack_labels
 from suffice.envs.host import AnyEnv
-from suffice.policy import Policy, TimeStep, no_action, plans
+from suffice.policy import Policy, TimeStep, plans
 from suffice.spaces import Spec
 
 

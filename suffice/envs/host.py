@@ -11,11 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from suffice.actions import no_action
 from suffice.envs import driver
 from suffice.envs.base import Env, stack_labels
 from suffice.envs.driver import Episode, Transition
-from suffice.policy import Policy, TimeStep, no_action
+from suffice.policy import Policy, TimeStep
 from suffice.spaces import Spec
+
+LANES = 16
+"""The most episodes that are played side by side."""
 
 Seeds = Callable[[np.ndarray], np.ndarray]
 """Gives every lane's seed: a new one for those in the mask, which start an episode now."""

@@ -2,8 +2,6 @@
 
 import hashlib
 import os
-import zipfile
-import zlib
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from suffice import storage
 from suffice.errors import SufficeError, unknown
 
 Convention = Literal["next-state", "state-action"]
@@ -103,21 +102,16 @@ class MDP:
 def load_mdp(path: str | os.PathLike[str]) -> MDP:
     """From a `.npz` of `transitions` and `rewards`, and optionally `discount` and `start`."""
     known = ("transitions", "rewards", "discount", "start")
-    try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            for name in known[:2]:
-                if name not in archive:
-                    raise SufficeError(
-                        f"{path} has no '{name}'. It holds: {', '.join(archive) or 'nothing'}."
-                    )
-            for name in archive.keys() - known:
-                raise unknown(f"array of {path},", name, known)
-            assert archive.zip
-            if max(member.file_size for member in archive.zip.infolist()) > 8 * MOST_ENTRIES + 1024:
-                raise SufficeError(f"{path} is too large: the limit is {MOST_ENTRIES:,} numbers in a table.")
-            tables: dict[str, Any] = dict(archive)
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise SufficeError(f"Cannot read an MDP from {path} ({error}). Save it with numpy.savez.") from None
+    with storage.opened_archive(path, "an MDP") as archive:
+        for name in known[:2]:
+            if name not in archive:
+                raise SufficeError(f"{path} has no '{name}'. It holds: {', '.join(archive) or 'nothing'}.")
+        for name in archive.keys() - known:
+            raise unknown(f"array of {path},", name, known)
+        assert archive.zip
+        if max(member.file_size for member in archive.zip.infolist()) > 8 * MOST_ENTRIES + 1024:
+            raise SufficeError(f"{path} is too large: the limit is {MOST_ENTRIES:,} numbers in a table.")
+        tables: dict[str, Any] = dict(archive)
     return MDP(**tables, name=Path(path).name)
 
 

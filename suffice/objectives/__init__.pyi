@@ -9,9 +9,8 @@ from .estimators import masked_mean as masked_mean
 from .forward import Forward as Forward
 from .inverse import Inverse as Inverse
 from .multi_step_inverse import MultiStepInverse as MultiStepInverse
-from .representations import train as train
 from .reward import Reward as Reward
 from .self_prediction import SelfPrediction as SelfPrediction
 from .state import State as State
-from .trainer import Training as Training
+from .training import Training as Training
 from .vae import VAE as VAE

@@ -149,6 +149,11 @@ class BoundHeads(nn.Module):
         return self.init(key, views, window, key, jnp.float32(0)).get("params", {})
 
 
+def head_name(term: int, head: str) -> str:
+    """The key of a head's weights in a `Record`."""
+    return f"term_{term}_{head}"
+
+
 def parse_objective(text: str) -> Sum:
     """Read `forward + 0.5*inverse(k=3)`."""
     parts = (weight * registry.build("objective", call) for weight, call in parse_sum(text))

@@ -5,13 +5,13 @@ import jax.numpy as jnp
 from jax import Array
 from pydantic import NonNegativeFloat, PositiveInt
 
+from suffice.actions import action_features
 from suffice.data.windows import Window
 from suffice.encoders.layers import Linear
 from suffice.encoders.networks import MLP
 from suffice.fitting import Metrics, masked_mean
 from suffice.objectives.base import Heads, Objective
 from suffice.objectives.estimators import closeness, info_nce
-from suffice.policy import action_features
 from suffice.spaces import Actions, Discrete, Spec
 
 _CANDIDATES = 8

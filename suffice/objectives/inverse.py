@@ -12,7 +12,6 @@ from suffice.encoders.networks import MLP
 from suffice.fitting import Metrics, masked_mean
 from suffice.objectives.base import Heads, Objective
 from suffice.objectives.estimators import action_surprise
-from suffice.policy import action_features
 from suffice.spaces import Discrete, Spec
 
 
@@ -39,7 +38,7 @@ class Inverse(Objective):
     ) -> tuple[Array, Metrics]:
         space, mask = window.action_space, window.mask[:, self.k - 1]
         surprise = partial(action_surprise, space)
-        action = action_features(space, window.actions[:, 0])
+        action = window.action_features[:, 0]
         now, change = z[:, 0], z[:, self.k] - z[:, 0]
         after = masked_mean(surprise(heads["inverse"](jnp.concatenate([now, change], -1)), action), mask)
         before = masked_mean(surprise(heads["policy"](jax.lax.stop_gradient(now)), action), mask)

@@ -9,7 +9,6 @@ from suffice.encoders.networks import MLP
 from suffice.fitting import Metrics, masked_mean
 from suffice.objectives.base import Heads, Objective
 from suffice.objectives.estimators import action_surprise
-from suffice.policy import action_features
 from suffice.spaces import Spec
 
 
@@ -35,7 +34,7 @@ class MultiStepInverse(Objective):
         now, later = jnp.repeat(z[:, :1], self.k, 1), z[:, 1 : self.k + 1]
         lags = jnp.tile(jnp.eye(self.k), (len(z), 1, 1))
         outputs = heads["inverse"](jnp.concatenate([now, later - now, lags], -1))
-        action = action_features(window.action_space, window.actions[:, :1])
+        action = window.action_features[:, :1]
         return masked_mean(
             action_surprise(window.action_space, outputs, action), window.mask[:, : self.k]
         ), {}

@@ -16,7 +16,8 @@ from suffice.errors import SufficeError, expect, unknown
 from suffice.objectives.base import Objective, parse_objective
 from suffice.objectives.state_space import distil, elbo_index, fit_model
 from suffice.objectives.supervised import Supervised
-from suffice.objectives.trainer import Training, optimise
+from suffice.objectives.trainer import optimise
+from suffice.objectives.training import Training
 from suffice.results import Results
 
 
@@ -93,7 +94,9 @@ def _supervised(
     training, needed = training.changed(bottleneck=0), sum(label.size for label in data.spec.labels)
     if start is None and training.latent < needed:
         training = training.changed(latent=needed)
-    return optimise(Supervised(labels=data.spec.labels), data, training, seed, start, frozen, labelled=True)
+    return optimise(
+        Supervised(labels=data.spec.labels), data, training, seed, start, frozen, with_answers=True
+    )
 
 
 def resolve(objective: Objective | str, also: Collection[str] = ()) -> Objective | str:

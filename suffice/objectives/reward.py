@@ -8,7 +8,6 @@ from suffice.data.windows import Window
 from suffice.encoders.networks import MLP
 from suffice.fitting import Metrics, masked_mean
 from suffice.objectives.base import Heads, Objective
-from suffice.policy import action_features
 from suffice.spaces import Spec
 
 
@@ -27,6 +26,6 @@ class Reward(Objective):
     def loss(
         self, heads: Heads, z: Array, target: Array, window: Window, key: Array, progress: Array
     ) -> tuple[Array, Metrics]:
-        action = action_features(window.action_space, window.actions[:, 0])
+        action = window.action_features[:, 0]
         predicted = heads["reward"](jnp.concatenate([z[:, 0], action, z[:, 1]], -1))[:, 0]
         return masked_mean((predicted - window.standard_rewards[:, 0]) ** 2, window.mask[:, 0]), {}

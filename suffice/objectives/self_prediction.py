@@ -8,7 +8,6 @@ from suffice.data.windows import Window
 from suffice.fitting import Metrics, masked_mean
 from suffice.objectives.base import Heads, Objective
 from suffice.objectives.forward import Predictor
-from suffice.policy import action_features
 from suffice.spaces import Spec
 
 
@@ -37,8 +36,6 @@ class SelfPrediction(Objective):
         goals = (target - first.mean(0, keepdims=True)) / (first.std(0, keepdims=True) + 1e-6)
         predicted, errors = z[:, 0], []
         for step in range(self.k):
-            predicted = heads["predict"](
-                predicted, action_features(window.action_space, window.actions[:, step])
-            )
+            predicted = heads["predict"](predicted, window.action_features[:, step])
             errors.append(0.5 * ((predicted - goals[:, step + 1]) ** 2).sum(-1))
         return masked_mean(jnp.stack(errors, 1), window.mask[:, : self.k]), {}

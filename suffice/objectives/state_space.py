@@ -18,9 +18,10 @@ from suffice.encoders.model import Model, levels_in, unlisted
 from suffice.encoders.neural import NeuralEncoder, Record
 from suffice.errors import SufficeError
 from suffice.fitting import Metrics, masked_mean
-from suffice.objectives.base import Heads, Objective, Sum
+from suffice.objectives.base import Heads, Objective, Sum, head_name
 from suffice.objectives.elbo import Elbo
-from suffice.objectives.trainer import Training, head_name, optimise
+from suffice.objectives.trainer import optimise
+from suffice.objectives.training import Training
 from suffice.spaces import Spec
 
 MEMORY = 32
@@ -125,5 +126,5 @@ class _Belief(Objective):
 def distil(inferrer: Inferrer, data: Episodes, training: Training, seed: int) -> NeuralEncoder:
     """A recurrent filter for the model, on the reader's architecture. The posterior takes no part."""
     settings = training.changed(**inferrer.reader.architecture.shape, bottleneck=0).halved()
-    encoder, _ = optimise(_Belief(), dream(inferrer.model, data, seed), settings, seed, labelled=True)
+    encoder, _ = optimise(_Belief(), dream(inferrer.model, data, seed), settings, seed, with_answers=True)
     return encoder.replace(spec=data.spec)

@@ -5,9 +5,7 @@ from .controllers.ascent import controller_gradient as controller_gradient
 from .controllers.graphs import PolicyGraph as PolicyGraph
 from .controllers.graphs import load_graph as load_graph
 from .controlling import Control as Control
-from .controlling import control as control
 from .dynamic_programming import q_star as q_star
-from .imagining import imagine as imagine
 from .model_based.dynamics import Dynamics as Dynamics
 from .model_based.ensemble import Ensemble as Ensemble
 from .model_based.mbpo import MBPO as MBPO
@@ -16,7 +14,5 @@ from .model_based.planner import Planner as Planner
 from .model_based.planner import Planning as Planning
 from .model_based.rollouts import TrueDynamics as TrueDynamics
 from .regretting import Loop as Loop
-from .regretting import regret as regret
 from .returns import mean_return as mean_return
 from .sac import SAC as SAC
-from .stored import load_policy as load_policy

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from suffice.actions import from_unit
 from suffice.encoders.networks import MLP, Network
 from suffice.fitting import Params
-from suffice.policy import TimeStep, check_actions, from_unit
+from suffice.policy import TimeStep, check_interface
 from suffice.scaling import Scaling, scaled
 from suffice.spaces import Discrete, Observations, Spec
 
@@ -83,8 +84,7 @@ class Actor(struct.PyTreeNode):
         return carry, from_unit(actions, unit)
 
     def check(self, spec: Spec) -> None:
-        self.spec.observations.require(spec.observations, "policy")
-        check_actions(self.spec.actions, spec)
+        check_interface(self.spec, spec)
 
 
 def squashed_sample(outputs: Array, key: Array) -> tuple[Array, Array]:

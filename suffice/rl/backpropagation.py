@@ -11,13 +11,14 @@ from jax import Array
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from suffice import progress, seeds
+from suffice.actions import action_features, from_unit, no_action
 from suffice.encoders.emissions import hardened
 from suffice.encoders.neural import Architecture, untrained
 from suffice.encoders.online import EncodedPolicy
 from suffice.envs.base import Env
 from suffice.envs.driver import play_episodes
 from suffice.fitting import Metrics, Params, fit
-from suffice.policy import TimeStep, action_features, from_unit, no_action
+from suffice.policy import TimeStep
 from suffice.rl.actor import Actor
 from suffice.rl.returns import mean_return
 from suffice.scaling import Scaling

@@ -1,7 +1,7 @@
 """What an agent achieves on a representation."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,11 @@ from suffice.encoders.offline import AnEncoder
 from suffice.encoders.online import EncodedPolicy
 from suffice.encoders.read_outs import require_causal
 from suffice.envs.base import yardsticks_of
-from suffice.envs.host import AnyEnv, HostEnv
+from suffice.envs.host import LANES, AnyEnv, HostEnv
 from suffice.envs.lookup import AWorld, as_env, title_of
 from suffice.errors import expect
 from suffice.policy import Policy, RandomPolicy
-from suffice.results import Results, Row, mean_and_error, measured, number
+from suffice.results import Results, Row, labelled, mean_and_error, measured, number
 from suffice.rl.actor import Actor
 from suffice.rl.agent import Agent
 from suffice.rl.loop import learn
@@ -26,7 +26,7 @@ from suffice.rl.model_based.exploitation import exploitation_rows
 from suffice.rl.model_based.mbpo import MBPO
 from suffice.rl.model_based.planner import Planner, Planning
 from suffice.rl.model_based.rollouts import TrueDynamics
-from suffice.rl.returns import EPISODES, EPISODES_AT_ONCE, LANES, final_returns, mean_return, require_episodes
+from suffice.rl.returns import EPISODES, EPISODES_AT_ONCE, final_returns, mean_return, require_episodes
 from suffice.rl.sac import SAC
 from suffice.rl.stored import save_policy
 
@@ -165,11 +165,8 @@ def concluded(
             for title, own in yardsticks_of(world).items()
         ),
     ]
-    columns: dict[str, Any] = {
-        "env": title_of(env, world),
-        "representation": name,
-        "agent": agent["name"],
-        "seed": int(seed),
-    }
+    named = labelled(
+        [*rows, *finals], seed, env=title_of(env, world), representation=name, agent=agent["name"]
+    )
     origin = {"env": registry.describe(world), "agent": agent, "seed": int(seed)}
-    return Control(tuple(replace(row, **columns) for row in (*rows, *finals)), policy, steps, origin)
+    return Control(named, policy, steps, origin)

@@ -10,12 +10,13 @@ import scipy
 from flax import struct
 from jax import Array
 
+from suffice.actions import from_unit
 from suffice.encoders.online import EncodedPolicy
 from suffice.encoders.plain import Truth
 from suffice.envs.base import stack_labels
 from suffice.envs.tabular import Tabular
 from suffice.errors import SufficeError
-from suffice.policy import Policy, TimeStep, check_actions, from_unit
+from suffice.policy import Policy, TimeStep, check_actions
 from suffice.rl.actor import Actor
 from suffice.rl.dynamic_programming import q_star
 from suffice.spaces import Actions, Discrete, Spec

@@ -5,8 +5,9 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from suffice.actions import action_features
 from suffice.encoders.model import Model
-from suffice.policy import TimeStep, action_features
+from suffice.policy import TimeStep
 from suffice.spaces import Spec
 
 

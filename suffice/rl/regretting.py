@@ -11,6 +11,7 @@ from jax import Array
 from pydantic import Field, PositiveInt
 
 from suffice import progress, seeds
+from suffice.actions import action_features, from_unit
 from suffice.data.collection import unpadded
 from suffice.data.episodes import Episodes, concatenate
 from suffice.encoders.online import EncodedPolicy
@@ -21,8 +22,8 @@ from suffice.errors import SufficeError
 from suffice.objectives.base import Objective
 from suffice.objectives.representations import resolve
 from suffice.objectives.state_space import elbo_index, fit_model
-from suffice.objectives.trainer import Training
-from suffice.policy import Policy, RandomPolicy, TimeStep, action_features, from_unit
+from suffice.objectives.training import Training
+from suffice.policy import Policy, RandomPolicy, TimeStep
 from suffice.results import measured, number
 from suffice.rl.backpropagation import Backpropagation, fresh_policy, improve
 from suffice.rl.controlling import Control, concluded
@@ -103,7 +104,7 @@ def regret(
     with progress.track(f"{chosen.name} in the loop", loop.rounds) as report:
         for index in range(loop.rounds + 1):
             if index:
-                own_seed = int(seeds.generator(seed, "round", index).integers(2**31))
+                own_seed = seeds.derived(seed, "round", index)
                 inferrer, record = fit_model(chosen, concatenate(parts), fitting, own_seed, start=start)
                 fitting, start = fitting.budgets(), inferrer.reader.replace(record=record)
                 policy = policy or fresh_policy(world.spec, inferrer.reader.scaling, improving, seed)

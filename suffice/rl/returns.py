@@ -14,7 +14,7 @@ from suffice.envs.host import AnyEnv, HostEnv
 from suffice.errors import SufficeError
 from suffice.policy import Policy, plans
 
-EPISODES, EPISODES_AT_ONCE, LANES = 500, 100, 16
+EPISODES, EPISODES_AT_ONCE = 500, 100
 
 
 def require_episodes(episodes: int) -> None:
@@ -45,7 +45,7 @@ def final_returns(
 
 def _played(env: AnyEnv, policy: Policy, key: Array, wanted: int) -> Generator[float]:
     if isinstance(env, HostEnv):
-        lanes = 1 if plans(policy) else min(wanted, LANES)
+        lanes = 1 if plans(policy) else min(wanted, host.LANES)
         with closing(host.episodes(env, policy, key, lanes, rewards_only=True)) as played:
             yield from (float(episode.rewards.sum(dtype=float)) for episode in played)
     else:

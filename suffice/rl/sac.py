@@ -10,10 +10,10 @@ import optax
 from jax import Array
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from suffice.actions import action_features
 from suffice.encoders.networks import network_for
 from suffice.encoders.neural import NetworkSetting
 from suffice.fitting import Metrics, Params, descend, fresh_moments
-from suffice.policy import action_features
 from suffice.rl.actor import Actor, Torso, squashed_sample
 from suffice.rl.agent import Agent
 from suffice.rl.replay import Backup, Replay

@@ -45,8 +45,12 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
     folder = Path(path)
     with storage.reading(folder, "policy") as manifest:
         weights = storage.read_arrays(folder / storage.WEIGHTS)
-        kinds: dict[str, Any] = {"controller": restored_controller, "planner": _restored_planner}
-        actor = kinds.get(manifest.get("type", ""), _restored_actor)(manifest, weights)
+        kinds: dict[str, Any] = {
+            "actor": _restored_actor,
+            "planner": _restored_planner,
+            "controller": restored_controller,
+        }
+        actor = kinds[manifest["type"]](manifest, weights)
         if manifest["world"] is None:
             return actor
         encoder = load_encoder(folder / "encoder")
@@ -60,6 +64,7 @@ def _restored_planner(manifest: dict[str, Any], weights: dict[str, Any]) -> Plan
 
 def _stored_actor(actor: Actor) -> tuple[dict[str, Any], dict[str, Any]]:
     manifest = {
+        "type": "actor",
         "spec": actor.spec.model_dump(),
         "network": actor.network and registry.describe(actor.network),
         "hidden": actor.hidden,

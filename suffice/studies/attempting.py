@@ -1,6 +1,5 @@
 """One attempt at one stage, in a worker or in a Slurm job."""
 
-import gc
 import os
 import shutil
 import sys
@@ -11,11 +10,11 @@ from inspect import ismodule
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
 from filelock import FileLock
 
 from suffice import progress, registry, storage
 from suffice.errors import SufficeError
+from suffice.process import make_room_to_compile
 from suffice.studies.fingerprints import code_digest, hashed, stamp
 from suffice.studies.stages import DISK_FULL, Folder, Stage, is_disk_full
 
@@ -24,7 +23,6 @@ SINGLE_THREAD = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
 """Thread count changes the low bits of a sum, so every stage runs in a process with this environment."""
-_MOST_MAPS = 30_000
 _CHANGED = "has changed since the study began. Run the same command again."
 
 
@@ -65,13 +63,6 @@ def attempt(run: Run, stage: Stage) -> str:
 
 def with_log(cause: str, stage: str) -> str:
     return f"{cause} (Log: {Folder(Path()).log(stage)})"
-
-
-def make_room_to_compile() -> None:
-    """One agent's compiled code holds some 1,600 memory maps, and Linux aborts a process at about 65,000."""
-    if (maps := Path("/proc/self/maps")).exists() and maps.read_bytes().count(b"\n") > _MOST_MAPS:
-        jax.clear_caches()
-        gc.collect()
 
 
 def _finish(run: Run, stage: Stage, study: Folder) -> None:

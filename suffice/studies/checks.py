@@ -9,7 +9,7 @@ from suffice.encoders.networks import network_for
 from suffice.encoders.true_model import TRUE_MODEL, true_model
 from suffice.envs.lookup import as_compiled
 from suffice.errors import SufficeError
-from suffice.objectives.trainer import Training
+from suffice.objectives.training import Training
 from suffice.rl.actor import Torso
 from suffice.rl.controlling import END_TO_END
 from suffice.rl.references import require_reference

@@ -118,10 +118,9 @@ def read_study(
     except (ValueError, RecursionError) as error:
         raise SufficeError(f"{path} is not valid TOML in UTF-8: {error}.") from None
     changes = to_jsonable_python(settings, fallback=_plain)
-    table = _with_agents(table)
     for key, value in changes.items():
         table = _overridden(table, key, value)
-    table = ({"tuning": {}} if tune else {}) | _with_agents(table, replace=True)
+    table = ({"tuning": {}} if tune else {}) | table
 
     known = (Study.model_fields.keys() - {"procedure", "folder", "typed"}) | Procedure.model_fields.keys()
     for key in table.keys() - known:
@@ -144,8 +143,6 @@ def _overridden(table: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
             raise SufficeError(f"+= adds to one of {', '.join(_LISTS)}. Give {key} whole, with =.")
         field = Study.model_fields[key]
         value = [*listed(table.get(key, () if field.is_required() else field.default)), *listed(value)]
-    elif key == "agent" and not isinstance(value, dict):
-        key = "agents"
     elif isinstance(value, dict) and isinstance(table.get(key), dict):
         value = table[key] | value
     return with_values(table, {key: value})
@@ -157,17 +154,6 @@ def _texts_in(value: Any) -> Iterator[str]:
     elif isinstance(value, list | dict):
         for own in value.values() if isinstance(value, dict) else value:
             yield from _texts_in(own)
-
-
-def _with_agents(table: dict[str, Any], replace: bool = False) -> dict[str, Any]:
-    """`agent = "sac"`, and a `name` under `[agent]`, both stand for `agents`."""
-    given = table.get("agent", {})
-    own = dict(given) if isinstance(given, dict) else {"name": given}
-    if "name" not in own:
-        return table
-    if "agents" in table and not replace:
-        raise SufficeError("The study names its agents twice. Keep agents, and only settings under [agent].")
-    return table | {"agents": own.pop("name"), "agent": own}
 
 
 def _plain(value: Any) -> Any:

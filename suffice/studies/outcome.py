@@ -80,8 +80,8 @@ class Outcome(Results):
         return Sections(self)
 
     @property
-    def worlds(self) -> list[Any]:
-        """A comparison for each world, agent and point of the sweep."""
+    def comparisons(self) -> list[Any]:
+        """One for each world, agent and point of the sweep."""
         return self.sections.all
 
     @cached_property

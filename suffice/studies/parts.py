@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from suffice import registry, storage
-from suffice.analysis.audit.auditing import world_of
 from suffice.data import stored
+from suffice.data.origin import world_of
 from suffice.data.reading import Reading
 from suffice.data.sources import locate, minari
 from suffice.envs.host import HostEnv
@@ -67,7 +67,8 @@ class Parts:
             return part._replace(watched=part.watched | before)
         # Any plug-in may have registered this world with Gymnasium.
         module, colon, _ = str(described.get("source")).partition(":")
-        behind = self.plugins.behind("", everything=True, module=module if colon and module[0] != "{" else "")
+        named = [module.partition(".")[0]] if colon and module[0] != "{" else []
+        behind = self.plugins.behind("", everything=True, packages=[*named, *getattr(world, "packages", ())])
         return _joined(text, [text, described], behind, world)
 
     def objective(self, text: str) -> Part:

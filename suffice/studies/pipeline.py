@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from suffice import registry, storage
-from suffice.analysis.assessing import assess
 from suffice.analysis.audit.auditing import has_evidence
-from suffice.analysis.beliefs import beliefs
-from suffice.analysis.comparison import NO_CHOICE, NO_WORLD, NOT_CAUSAL
 from suffice.analysis.controllers import cells
-from suffice.analysis.forecasting import forecast
-from suffice.analysis.probing import Probes, probe
+from suffice.analysis.planning.forecasting import forecast
+from suffice.analysis.probes.probing import Probes, probe
+from suffice.analysis.reports.comparison import NO_CHOICE, NO_WORLD, NOT_CAUSAL
+from suffice.analysis.state_space.assessing import assess
+from suffice.analysis.state_space.beliefs import beliefs
 from suffice.data import stored
 from suffice.data.collection import collect
 from suffice.data.episodes import Episodes
@@ -28,7 +28,7 @@ from suffice.encoders.true_model import TRUE_MODEL, true_model
 from suffice.envs.lookup import as_compiled, as_env
 from suffice.errors import DivergedError, SufficeError
 from suffice.objectives.representations import train
-from suffice.objectives.trainer import Training
+from suffice.objectives.training import Training
 from suffice.observations import shown
 from suffice.policy import Policy
 from suffice.results import Row, measured

@@ -50,8 +50,10 @@ class Plugins:
     def sources(self) -> list[str]:
         return [file for own in self.plugins for file in own.content.stamps]
 
-    def behind(self, description: str, everything: bool = False, module: str = "") -> list[Content]:
-        """`module` is one that the part imports by itself, as a Gymnasium id can."""
+    def behind(
+        self, description: str, everything: bool = False, packages: Sequence[str] = ()
+    ) -> list[Content]:
+        """`packages` are those that the part imports by itself, as a Gymnasium world does."""
         used: list[_Plugin] = []
         while more := [
             own
@@ -63,7 +65,7 @@ class Plugins:
             description += "".join(own.text for own in more)
         contents = sorted((own.content for own in used), key=lambda own: own.digest)
         contents += [self.inputs] * bool(self.inputs.stamps and (used or not self.plugins))
-        return contents + ([self._with_imports([], [module.partition(".")[0]])[1]] if module else [])
+        return contents + ([self._with_imports([], list(packages))[1]] if packages else [])
 
     def _with_imports(self, given: list[Path], modules: list[str]) -> tuple[list[Path], Content]:
         """The user's own modules count by their source, and installed ones by their record of files."""

@@ -4,14 +4,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 
-from suffice.analysis.forecasting import Forecasting
-from suffice.objectives.trainer import Training
+from suffice.analysis.planning.forecasting import Forecasting
+from suffice.objectives.training import Training
 from suffice.rl.backpropagation import Backpropagation
 from suffice.rl.regretting import Loop
 from suffice.settings import Listed, Settings
 from suffice.studies.exact_cells import Exact
 
-Mode = Literal["offline", "loop", "exact", "controllers"]
+Mode = Literal["offline", "loop", "exact", "controller"]
 USED: dict[Mode, tuple[str, ...]] = {
     "offline": (
         "env",
@@ -27,7 +27,7 @@ USED: dict[Mode, tuple[str, ...]] = {
     ),
     "loop": ("env", "objective", "loop", "training", "backpropagation", "episodes"),
     "exact": ("env", "objective", "exact"),
-    "controllers": ("env", "controllers"),
+    "controller": ("env", "controller"),
 }
 """The settings that each kind of study reads."""
 
@@ -56,5 +56,5 @@ class Procedure(Settings):
     """If given, cells learn online and count their regret, with no dataset, probes or agent."""
     exact: Exact = Exact()
     """If given, the worlds are finite MDPs and the representations exact objectives. Nothing is trained."""
-    controllers: dict[str, Any] = Field(default_factory=dict)
+    controller: dict[str, Any] = Field(default_factory=dict)
     """If given, the representations are methods that learn a controller, and this holds their settings."""

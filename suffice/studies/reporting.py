@@ -72,10 +72,10 @@ def set_aside(folder: Path) -> Path:
 
 def _documents(outcome: Outcome, full: bool) -> dict[str, bytes]:
     # Matplotlib takes a while to import.
-    from suffice.analysis.exhibits import Exhibits
-    from suffice.analysis.page import render_page
-    from suffice.analysis.paper import Paper
-    from suffice.analysis.sweeps import sweeps
+    from suffice.analysis.reports.exhibits import Exhibits
+    from suffice.analysis.reports.page import render_page
+    from suffice.analysis.reports.paper import Paper
+    from suffice.analysis.reports.sweeps import sweeps
 
     sections, manifest, files = outcome.sections, outcome.manifest, dict[str, bytes]()
     # The encoders' pictures are the same for every agent, so only the first has them.

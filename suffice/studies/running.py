@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from suffice import progress, storage
 from suffice.errors import SufficeError
+from suffice.settings import listed
 from suffice.studies import planning
 from suffice.studies.attempting import Run
 from suffice.studies.definition import read_study
@@ -30,31 +31,39 @@ _HASHES = "logs/hashes.json"
 
 def study(
     source: APath,
-    out: APath,
+    out: APath | None = None,
     *,
     seeds: Sequence[int] | None = None,
     settings: Mapping[str, Any] | None = None,
     tune: bool = False,
     plugins: Sequence[APath] = (),
+    dry_run: bool = False,
     workers: int | None = None,
     slurm: bool = False,
     force: bool = False,
-) -> Outcome:
+) -> Outcome | Listing:
     """Run a preset or a TOML file into `out`, and write `results.csv` and `report.html` there.
 
     `settings`, such as {"training.steps": 500}, replace the file's. `tune` stands for an empty `[tuning]`
     table. Finished stages are reused, and others go on from their checkpoints. A cell that fails is reported
-    as failed while the others go on.
+    as failed while the others go on. A `dry_run` only checks the study, and lists which cells are done.
     """
     if workers is not None and workers < 1:
         raise SufficeError(f"A study needs at least 1 worker; got workers={workers}.")
     # Planning computes a little, and would otherwise reserve most of a GPU that the workers need.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    folder = Folder(Path(out))
+    folder = None if out is None else Folder(Path(out))
+    changes = dict(settings or {}) | ({} if seeds is None else {"seeds": list(seeds)})
+    definition, files = read_study(source, changes, listed(plugins), tune), Files({})
+    with suppress(OSError, ValueError):
+        files = Files(json.loads((folder.root / _HASHES).read_bytes()) if folder else {})
+    planned = planning.plan(definition, files)
+    if dry_run:
+        return Listing(planned, folder, remaining(planned, folder))
+    if folder is None:
+        raise SufficeError("Give the folder to write with --out, or list the cells with --dry-run.")
     if slurm:
         require_slurm(folder.root)
-    planned, files = _planned(source, folder, seeds, settings, tune, plugins)
-    definition = planned.study
     manifest: dict[str, Any] = {
         "title": definition.title,
         "mode": definition.mode,
@@ -83,41 +92,6 @@ def study(
             progress.console.print(Listing(planned, folder, stages).heading + f"; {place}" * bool(stages))
             run_stages(stages, folder, executor)
             return write_report(folder.root, if_stale=True)
-
-
-def plan(
-    source: APath,
-    out: APath | None = None,
-    *,
-    seeds: Sequence[int] | None = None,
-    settings: Mapping[str, Any] | None = None,
-    tune: bool = False,
-    plugins: Sequence[APath] = (),
-) -> Listing:
-    """Check a study and list its cells, with which are done in `out`. Nothing is run or written."""
-    folder = None if out is None else Folder(Path(out))
-    planned, _ = _planned(source, folder, seeds, settings, tune, plugins)
-    return Listing(planned, folder, remaining(planned, folder))
-
-
-def _planned(
-    source: APath,
-    folder: Folder | None,
-    seeds: Sequence[int] | None,
-    settings: Mapping[str, Any] | None,
-    tune: bool,
-    plugins: Sequence[APath],
-) -> tuple[planning.Plan, Files]:
-    # Planning builds worlds, which must not take a GPU's memory from the workers.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    changes = dict(settings or {}) | ({} if seeds is None else {"seeds": list(seeds)})
-    definition = read_study(
-        source, changes, [plugins] if isinstance(plugins, str | os.PathLike) else plugins, tune
-    )
-    files = Files({})
-    with suppress(OSError, ValueError):
-        files = Files(json.loads((folder.root / _HASHES).read_bytes()) if folder else {})
-    return planning.plan(definition, files), files
 
 
 def _only_run(folder: Path) -> Any:

@@ -4,15 +4,15 @@ from functools import cached_property
 from typing import Any
 
 from suffice import storage
-from suffice.analysis.agents import Agents, agents
 from suffice.analysis.audit.aliasing import Aliased
-from suffice.analysis.comparison import Comparison
+from suffice.analysis.controllers.policy_values import PolicyValues
 from suffice.analysis.exact.plates import Gallery, Plate
-from suffice.analysis.exhibits import Exhibits
-from suffice.analysis.models import Models
-from suffice.analysis.policy_values import PolicyValues
-from suffice.analysis.regrets import regrets
-from suffice.analysis.summary import Statistic, Summary
+from suffice.analysis.planning.agents import Agents, agents
+from suffice.analysis.reports.comparison import Comparison
+from suffice.analysis.reports.exhibits import Exhibits
+from suffice.analysis.reports.summary import Statistic, Summary
+from suffice.analysis.state_space.models import Models
+from suffice.analysis.state_space.regrets import regrets
 from suffice.data.summary import Coverage
 from suffice.spaces import Label
 from suffice.studies.outcome import Outcome, plain
@@ -40,7 +40,7 @@ class Sections:
         """What the report has a section for."""
         if self.mode == "exact":
             return [Gallery(own.title, list(self.exhibits(own).plates.values())) for own in self.comparisons]
-        if self.mode == "controllers":
+        if self.mode == "controller":
             return list(map(PolicyValues, self.comparisons))
         if self.mode == "loop":
             return regrets(self.comparisons)

@@ -13,7 +13,7 @@ from suffice.encoders.foreign import is_belief
 from suffice.encoders.plain import Raw
 from suffice.encoders.read_outs import DEFAULT
 from suffice.encoders.true_model import TRUE_MODEL
-from suffice.objectives.trainer import Training
+from suffice.objectives.training import Training
 from suffice.rl.controllers.ascent import Ascent
 from suffice.rl.controlling import END_TO_END
 from suffice.rl.imagining import AGENT, POLICY
@@ -60,7 +60,7 @@ class Stager:
                 [own.objective for own in self.recipes.values()],
             ),
             "agent": Calls("agent", study.agents),
-            "controllers": Calls("method", study.representations),
+            "controller": Calls("method", study.representations),
         }
         # A large sweep asks for each many times.
         for name in ("_training", "_grid", "_check_setting", "_spec", "_fitted", "_split"):
@@ -75,7 +75,7 @@ class Stager:
             "offline": (self._offline, study.agents if world else [""]),
             "loop": (self._loop, [AGENT]),
             "exact": (self._exact, [""]),
-            "controllers": (self._controllers, [""]),
+            "controller": (self._controllers, [""]),
         }[study.mode]
         swept = " ".join(f"{key.rpartition('.')[2]} {value}" for key, value in point.items())
         for name, agent, seed in product(self.recipes, agents, study.seeds):
@@ -122,10 +122,10 @@ class Stager:
 
     def _method(self, at: _Setting, name: str) -> dict[str, Part]:
         """A baseline reads only the task's settings, so a sweep of the others finds it once."""
-        table = at.procedure.controllers
+        table = at.procedure.controller
         task = {key: table[key] for key in ("criterion", "discount") if key in table}
         return {
-            "method": self.parts.plain(self.calls["controllers"].spelled(name, table)),
+            "method": self.parts.plain(self.calls["controller"].spelled(name, table)),
             "task": self.parts.table(task),
         }
 
@@ -248,7 +248,7 @@ class Stager:
         if self.study.mode == "exact":
             named_objectives([self._objective(at, name).given for name in self.recipes])
             procedure.exact.check(world)
-        elif self.study.mode == "controllers":
+        elif self.study.mode == "controller":
             for given in (self._method(at, name) for name in self.recipes):
                 controllers.check(world, given["method"].given, Ascent(**given["task"].given))
         elif self.study.mode == "loop":

@@ -107,7 +107,7 @@ def _leaves(table: Mapping[str, Any], calls: Mapping[str, Calls]) -> Iterator[tu
             yield part, own, _depth(field.annotation)
             continue
         if not isinstance(own, dict):
-            plural = {"env": "envs", "objective": "representations"}.get(part)
+            plural = {"env": "envs", "objective": "representations", "agent": "agents"}.get(part)
             raise SufficeError(
                 f"[{part}] is a table of settings." + f" Name them in {plural}." * bool(plural)
             )

@@ -9,8 +9,8 @@ import pytest
 import suffice
 from suffice import SufficeError
 from suffice.analysis import kalman_log_likelihood, log_likelihood
-from suffice.analysis.beliefs import beliefs
-from suffice.analysis.held_out import scored_episodes
+from suffice.analysis.state_space.beliefs import beliefs
+from suffice.analysis.state_space.held_out import scored_episodes
 from suffice.encoders import true_model
 from suffice.envs import LinearGaussian
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from suffice.analysis.comparison import Comparison
-from suffice.analysis.summary import Summary
-from suffice.analysis.sweeps import sweeps
+from suffice.analysis.reports.comparison import Comparison
+from suffice.analysis.reports.summary import Summary
+from suffice.analysis.reports.sweeps import sweeps
 from suffice.results import Row
 
 

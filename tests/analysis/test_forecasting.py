@@ -8,8 +8,8 @@ from worlds import Lamp, Trio
 
 import suffice
 from suffice import SufficeError
-from suffice.analysis.agents import agents
-from suffice.analysis.comparison import Comparison
+from suffice.analysis.planning.agents import agents
+from suffice.analysis.reports.comparison import Comparison
 from suffice.envs import World
 from suffice.results import Row
 from suffice.spaces import Discrete, Label, Observations, Spec

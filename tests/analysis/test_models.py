@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from suffice.analysis.comparison import Comparison
-from suffice.analysis.models import Models
-from suffice.analysis.regrets import Regrets, regrets
+from suffice.analysis.reports.comparison import Comparison
+from suffice.analysis.state_space.models import Models
+from suffice.analysis.state_space.regrets import Regrets, regrets
 from suffice.results import Row, measured
 
 
@@ -77,7 +77,7 @@ def test_regret_is_averaged_over_the_sweep_and_paired_by_seed():
     assert pooled.finding("filter").endswith(
         "3.00 an episode in the last round; more regret than smoother (200 ± 6)"
     )
-    assert [line[1] for line in pooled.table] == ["objective.size = 2", "objective.size = 4"] * 2
+    assert [line[1] for line in pooled.table.rows] == ["objective.size = 2", "objective.size = 4"] * 2
 
 
 def test_regret_is_never_averaged_over_worlds_or_horizons():

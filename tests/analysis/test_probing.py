@@ -9,10 +9,10 @@ from worlds import Lamp, Trio
 
 import suffice
 from suffice import SufficeError
-from suffice.analysis.heads import Whitening
+from suffice.actions import no_action
+from suffice.analysis.probes.heads import Whitening
 from suffice.encoders.particles import ParticleBelief
 from suffice.encoders.true_model import true_model
-from suffice.policy import no_action
 from suffice.spaces import Label
 
 probe = partial(suffice.probe, audit=False)

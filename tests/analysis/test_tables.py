@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from suffice.analysis.paper import Paper
-from suffice.analysis.tables import Table, latex, markdown
+from suffice.analysis.reports.paper import Paper
+from suffice.analysis.reports.tables import Table, latex, markdown
 
 NAMES = [
     r"\input{/nowhere}",
@@ -44,7 +44,7 @@ def test_tables_whose_names_differ_only_in_signs_get_their_own_files():
     paper = Paper({})
     for title in ("../a/b", "A_b"):
         paper.section(title, 3)
-        paper.table(["x"], [["1 ± 2"]], "summary")
+        paper.table(Table("summary", ["x"], [["1 ± 2"]]))
     assert [name for name in paper.files if name.endswith(".md")] == [
         "tables/a-b_summary.md",
         "tables/a-b_summary_2.md",

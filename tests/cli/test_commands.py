@@ -81,8 +81,8 @@ def test_train_assess_and_imagine_with_a_state_space_model(run):
         ("probe data --features data/rewards.npy", "600 rows of features for 603"),
         ("probe data --encoder raw --audit value", "Did you mean 'values'?"),
         ("control CartPol-v1", "Did you mean: `CartPole`?"),
-        ("exact 'ring(states=20)' --out new", "--partition"),
-        ("exact city --partition 01", "each of the 4 states"),
+        ("exact 'ring(states=20)' --out new", "suffice sufficiency"),
+        ("sufficiency city 01", "each of the 4 states"),
         ("exact gone.npz", "Cannot read an MDP"),
         ("counterexample inverse --rewards state", "'next-state' or 'state-action'"),
         ("control pendulum --agent sax", "Did you mean 'sac'?"),
@@ -115,8 +115,8 @@ def test_exact_and_counterexample(run, tmp_path):
         "squeezed(price=2)": pytest.approx([0, 1, 1]),
     }
     assert (tmp_path / "city/report.html").read_text().count("data:image/png") == 3
-    assert run("exact city --partition 0,1,1,2 --json")["witness"]["states"] == [1, 2]
-    assert "every r(s, a): Q*-insufficient" in run("exact light --partition 012222 --rewards state-action")
+    assert run("sufficiency city 0,1,1,2 --json")["witness"]["states"] == [1, 2]
+    assert "every r(s, a): Q*-insufficient" in run("sufficiency light 012222 --rewards state-action")
 
     assert "2 states" in run("counterexample state --set tries=300 --out found")
     assert run("exact found/costly.npz --json")["objectives"]["state"]["insufficient"] > 0

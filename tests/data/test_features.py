@@ -5,7 +5,7 @@ from worlds import Clock
 
 import suffice
 from suffice import SufficeError
-from suffice.analysis.alignment import alignment
+from suffice.analysis.probes.alignment import alignment
 from suffice.data.features import features_for, read_features
 
 

@@ -7,7 +7,8 @@ from logs import check, episodes, flat, jpeg, save_minari, steps
 
 import suffice
 from suffice import SufficeError
-from suffice.data.reading import parse_reading
+from suffice.cli.assignments import parse_reading
+from suffice.cli.options import reading_from
 from suffice.spaces import Continuous, Discrete, Label
 
 ROWS = 67
@@ -42,7 +43,7 @@ def test_options_are_typed_without_quotes():
         ("rows=x", "rows"),
     ]:
         with pytest.raises(SufficeError, match=message):
-            parse_reading([text])
+            reading_from([text])
 
 
 def test_labels_are_categorical_when_they_count_few_things():

@@ -8,11 +8,12 @@ from worlds import Clock, Lamp, Trio
 
 import suffice
 from suffice import SufficeError, registry
+from suffice.actions import no_action
 from suffice.data import WindowSampler
 from suffice.data.windows import in_order
 from suffice.encoders import EncodedEnv, Encoder
 from suffice.envs.driver import play_episodes
-from suffice.policy import RandomPolicy, no_action
+from suffice.policy import RandomPolicy
 from suffice.spaces import Observations
 
 

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from suffice import SufficeError
-from suffice.analysis import inspect_pomdp
+from suffice import SufficeError, inspect
 from suffice.envs import HeavenHellMaze, LoadUnload, Tiger, load_pomdp
 from suffice.envs.pomdp.writes import ANY, Writes
 
@@ -103,7 +102,7 @@ def test_starts(load, line, start):
 def test_an_mdp_shows_its_state_and_costs_are_negated(load):
     model = load("discount: 0.5 values: cost states: 2 actions: 1 start: 0 T: 0 : * : 1 : 1 R: 0 0 3 0 1")
     np.testing.assert_array_equal(dense(model)[1], [np.eye(2)])
-    assert inspect_pomdp(model).mdp_value == pytest.approx(-3 - 1)
+    assert inspect(model).mdp_value == pytest.approx(-3 - 1)
 
 
 @pytest.mark.parametrize(
@@ -177,7 +176,7 @@ def test_wildcards_cost_only_the_cells_that_they_keep(load):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 30e6
-    assert inspect_pomdp(model).mdp_value == pytest.approx(2 + 4 / 20000, rel=1e-10)
+    assert inspect(model).mdp_value == pytest.approx(2 + 4 / 20000, rel=1e-10)
 
 
 @pytest.mark.reference
@@ -186,7 +185,7 @@ def test_public_files_match_their_sizes_and_values(reference):
         rows = [row for row in csv.DictReader(index, delimiter="\t") if row["status"] == "standard"]
     assert len(rows) > 25
     for row in rows:
-        found = inspect_pomdp(reference / "pomdp" / row["file"]).to_json()
+        found = inspect(reference / "pomdp" / row["file"]).to_json()
         for key in ("states", "actions", "observations", "discount", "uniform_value", "mdp_value"):
             expected = pytest.approx(float(row[key]), rel=1e-7, abs=1e-12) if row[key] else None
             assert found[key] == expected, (row["file"], key)

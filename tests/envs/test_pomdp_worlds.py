@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import suffice
-from suffice import SufficeError, registry
-from suffice.analysis import inspect_pomdp
+from suffice import SufficeError, inspect, registry
 from suffice.encoders import Belief
 from suffice.envs import MDP, POMDP
 from suffice.envs.lookup import as_env, as_mdp
@@ -79,15 +78,15 @@ def test_an_episode_ends_at_the_goal_and_pays_for_what_was_observed(corridor):
 def test_continuing_restarts_at_the_goal(corridor):
     world = as_env(f"{corridor}(continuing=true, horizon=7)")
     assert (registry.spelled(world), world.spec.horizon) == ("corridor.POMDP(horizon=7, continuing=True)", 7)
-    assert (inspect_pomdp(corridor).episodic, inspect_pomdp(world).episodic) == (True, False)
+    assert (inspect(corridor).episodic, inspect(world).episodic) == (True, False)
     # The goal pays 5 on average, and takes 1.25 steps to reach.
-    assert inspect_pomdp(world).mdp_average == pytest.approx(5 / 1.25)
+    assert inspect(world).mdp_average == pytest.approx(5 / 1.25)
     np.testing.assert_allclose(as_env(f"{corridor}(penalties=false)").model.rewards, [[5, 0], [0, 0], [0, 0]])
 
 
 def test_a_goal_that_pays_for_staying_pays_once(corridor):
     corridor.write_text(CORRIDOR + "R: * : goal : * : * 4")
-    assert inspect_pomdp(f"{corridor}(continuing=true)").mdp_average == pytest.approx((5 + 4) / 2.25)
+    assert inspect(f"{corridor}(continuing=true)").mdp_average == pytest.approx((5 + 4) / 2.25)
 
 
 def test_a_description_follows_the_content(corridor):
@@ -143,7 +142,7 @@ def test_a_costly_trap_does_not_hide_the_fully_observed_optimum(tmp_path, trap):
     steps = " ".join(f"T: go : {own} : {ring[(at + 1) % 12]} 1" for at, own in enumerate(ring))
     body = f"""start include: 1 T: stay identity T: jump : * : {trap} 1 T: go : {trap} : {trap} 1 {steps}
         R: stay : * : * : * 0.05 R: go : 11 : * : * 1 R: * : {trap} : * : * -10000"""
-    assert inspect_pomdp(written(tmp_path, 13, body)).mdp_average == pytest.approx(1 / 12, abs=1e-4)
+    assert inspect(written(tmp_path, 13, body)).mdp_average == pytest.approx(1 / 12, abs=1e-4)
 
 
 def test_a_goal_that_keeps_charging_is_still_an_ending(tmp_path):
@@ -153,4 +152,4 @@ def test_a_goal_that_keeps_charging_is_still_an_ending(tmp_path):
 
 def test_a_restart_never_leads_into_a_wall(tmp_path):
     path = written(tmp_path, "room wall goal", "T: * identity T: * : room 0 0 1 R: * : room : * : * 1")
-    assert inspect_pomdp(f"{path}(continuing=true)").mdp_average == pytest.approx(1)
+    assert inspect(f"{path}(continuing=true)").mdp_average == pytest.approx(1)

@@ -4,8 +4,9 @@ import pytest
 from worlds import Trio
 
 from suffice import registry
+from suffice.actions import no_action
 from suffice.envs import driver
-from suffice.policy import Policy, RandomPolicy, no_action
+from suffice.policy import Policy, RandomPolicy
 from suffice.rl.replay import Replay
 
 

@@ -46,7 +46,7 @@ def test_a_model_of_images_serves_every_read_out_and_a_discrete_policy(run):
         agent.steps = 4000
         backpropagation.steps = 300
     """)
-    [comparison] = outcome.worlds
+    [comparison] = outcome.comparisons
     for name in ("smoother", "smoother-policy"):
         assert comparison.values(name, "return") == [1]
     assert comparison.values("smoother-policy", "imagined_return") > 0.6  # Blind is 0.5.
@@ -84,7 +84,7 @@ def test_controllers_are_swept_beside_baselines_that_are_found_once(run):
         representations = ["exact", "uniform", "fully-observed"]
         controllers = {nodes = [1, 2], restarts = 4, starts = "dense"}
     """)
-    one, two = (own.comparison for own in outcome.worlds)
+    one, two = (own.comparison for own in outcome.comparisons)
     # Two loads in eight steps. Without memory, the best coin in the middle earns a quarter of that.
     assert [own.values("exact", "average_reward").item() for own in (one, two)] == pytest.approx(
         [1 / 16, 1 / 4], rel=0.01
@@ -106,7 +106,7 @@ def test_the_belief_is_a_representation(run):
         data.steps = 3000
         agent.steps = 64
     """)
-    assert outcome.worlds[0].scores("belief", "state") > 0.9
+    assert outcome.comparisons[0].scores("belief", "state") > 0.9
 
 
 def test_model_based_agents_are_compared_with_their_baselines_and_share_a_forecast(run, tmp_path):
@@ -136,11 +136,13 @@ def test_model_based_agents_are_compared_with_their_baselines_and_share_a_foreca
 @pytest.mark.parametrize("name", ["end-to-end", "raw"])
 def test_a_model_of_catchers_pixels_is_refused_before_any_work(name):
     with pytest.raises(suffice.SufficeError, match="pets models vectors of up to"):
-        suffice.plan("latent-planning", settings={"representations": [name]})
+        suffice.study("latent-planning", settings={"representations": [name]}, dry_run=True)
 
 
 def test_each_agent_is_tuned_on_what_it_has_and_never_on_what_is_swept():
     settings = {"agents": ["sac", "pets"], "tuning.agent.horizon": [10, 20]}
-    assert len(suffice.plan("model-based", settings=settings).cells) == 12
+    assert len(suffice.study("model-based", settings=settings, dry_run=True).cells) == 12
     with pytest.raises(suffice.SufficeError, match="learning_rate is both swept and tuned, for sac"):
-        suffice.plan("model-based", settings=settings | {"agent.learning_rate": [0.001, 0.003]})
+        suffice.study(
+            "model-based", settings=settings | {"agent.learning_rate": [0.001, 0.003]}, dry_run=True
+        )

@@ -1,16 +1,19 @@
+import importlib
 import os
 import sys
 from collections import Counter
 
+import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from lamps import STUDY, write_study
 
 import suffice
 from suffice import SufficeError
+from suffice.cli.assignments import parse_settings
 from suffice.studies import fingerprints
 from suffice.studies.definition import read_study
-from suffice.studies.overrides import parse_overrides
 from suffice.studies.planning import plan
 from suffice.studies.presets import preset_files
 
@@ -60,8 +63,8 @@ def test_a_change_reruns_what_it_reaches_and_no_more(file, settings, expected):
 
 
 def test_references_are_trained_once_in_a_sweep_that_does_not_reach_them():
-    listing = suffice.plan(
-        "bottleneck", seeds=[0], settings={"representations": ["state", "supervised", "random"]}
+    listing = suffice.study(
+        "bottleneck", seeds=[0], settings={"representations": ["state", "supervised", "random"]}, dry_run=True
     )
     assert (len(listing.cells), listing.stages["encoders"]) == (15, 5 + 1 + 1)
 
@@ -120,8 +123,27 @@ def test_a_gymnasium_entry_point_counts_as_an_import(file):
     assert not found[0].stages.keys() & found[1].stages
 
 
+def test_a_new_simulator_behind_a_gymnasium_world_changes_every_stage(file, monkeypatch):
+    monkeypatch.syspath_prepend(file.parent)
+    simulator = file.with_name("some_simulator.py")
+    simulator.write_text("class Physics: ...")
+
+    def make():
+        env = gymnasium.make("CartPole-v1").unwrapped
+        env.physics = importlib.import_module("some_simulator").Physics()
+        return env
+
+    monkeypatch.setitem(
+        gymnasium.registry, "Simulated-v0", EnvSpec("Simulated-v0", make, max_episode_steps=9)
+    )
+    before = planned(file, envs="Simulated-v0", representations="state")
+    assert planned(file, envs="Simulated-v0", representations="state").cells == before.cells
+    simulator.write_text("class Physics: gravity = 1.6")
+    assert not planned(file, envs="Simulated-v0", representations="state").stages.keys() & before.stages
+
+
 def test_an_override_keeps_the_rest_of_its_table(file):
-    assert planned(file, agent="sac", training={"batch": 128}).cells == planned(file).cells
+    assert planned(file, agents="sac", training={"batch": 128}).cells == planned(file).cells
 
 
 @pytest.mark.parametrize("text", ["x = 1", OBJECTIVE + "Ours.__doc__ = ''", OBJECTIVE + "if True: id(1)"])
@@ -167,7 +189,7 @@ def test_a_data_file_counts_by_its_content_even_with_its_size_and_time_put_back(
         ("episodes = 100", "tuning.agent.rate = [1, 2]", r"Unknown \[tuning\] setting 'rate'"),
         ("episodes = 100", "tuning = {}\nagent.learning_rate = [0.1, 0.2]", "both swept and tuned"),
         ("episodes = 100", "agents = ['sac(batch=2)']\nagent.batch = [3, 4]", r"sac\(batch=2\) fixes it"),
-        ("episodes = 100", "agents = ['sac']\nagent.name = 'sac'", "names its agents twice"),
+        ("agent.steps = 4000", "agent = 'sac'", "Name them in agents"),
         ("episodes = 100", "agents = 'sac(steps=99)'", r"sac\(steps=99\) fixes it"),
         ("episodes = 100", "agents = 'sac(batch=2)'\ntuning.agent.batch = [3]", "fixes it"),
         ("episodes = 100", "backpropagation.steps = [1, 2]", "Nothing in this study uses"),
@@ -209,7 +231,7 @@ def test_mistakes_are_refused_before_any_work(file, old, new, message):
 )
 def test_the_loop_refuses_what_it_cannot_run(settings, message):
     with pytest.raises(SufficeError, match=message):
-        suffice.plan("regret", settings=settings)
+        suffice.study("regret", settings=settings, dry_run=True)
 
 
 @pytest.mark.parametrize(
@@ -227,7 +249,7 @@ def test_the_loop_refuses_what_it_cannot_run(settings, message):
     ],
 )
 def test_overrides_read_as_a_shell_leaves_them(text, value):
-    assert parse_overrides([f"a.b={text}"]) == {"a.b": value}
+    assert parse_settings([f"a.b={text}"]) == {"a.b": value}
 
 
 @pytest.mark.parametrize("name", preset_files())
@@ -235,7 +257,7 @@ def test_presets_plan(name):
     study = read_study(name, {})
     each = {"regret": 12, "counterexamples": 1, "bottleneck": 15}.get(name, 3)
     assert (
-        len({cell.name for cell in suffice.plan(name).cells})
+        len({cell.name for cell in suffice.study(name, dry_run=True).cells})
         == len(study.envs) * len(study.representations) * len(study.agents) * each
     )
 
@@ -248,5 +270,5 @@ def test_a_path_starts_from_where_it_was_written(tmp_path, monkeypatch):
         'envs = "study.npz"\nrepresentations = "state"\n[exact]'
     )
     monkeypatch.chdir(tmp_path / "here")
-    listing = suffice.plan(file, seeds=[0], settings=parse_overrides(["envs+=here.npz"]))
+    listing = suffice.study(file, seeds=[0], settings=parse_settings(["envs+=here.npz"]), dry_run=True)
     assert [cell.env for cell in listing.cells] == ["study.npz", "here.npz"]

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.slow
 def test_the_papers_ordering(name, tmp_path):
     outcome = suffice.study(name, tmp_path)
     print(outcome)
-    [comparison] = outcome.worlds
+    [comparison] = outcome.comparisons
 
     def mean(representation, label=None):
         return (
@@ -36,7 +36,7 @@ def test_heaven_and_hell_does_not_stay_collapsed():
 def test_dark_room(tmp_path):
     outcome = suffice.study("dark-room", tmp_path, seeds=range(5))
     print(outcome)
-    [comparison] = outcome.worlds
+    [comparison] = outcome.comparisons
     likelihoods = [comparison.values(name, "log_likelihood").mean() for name in ("filter", "smoother")]
     cost = {name: -comparison.values(name, "return").mean() for name in comparison.representations}
     assert likelihoods[1] >= likelihoods[0] + 2
@@ -61,7 +61,7 @@ def test_model_based_agents_need_few_steps(env, agent, steps, goal, seed):
 
 def test_pets_nears_its_planner_on_the_true_cart_pole_in_15_episodes(tmp_path):
     outcome = suffice.study("model-based", tmp_path, settings={"envs": "cartpole-swing-up", "agents": "pets"})
-    [comparison] = outcome.worlds
+    [comparison] = outcome.comparisons
     assert comparison.curves("truth", "return").index[-1] == 15 * 200
     assert (
         comparison.values("truth", "return") > 0.9 * comparison.values("truth", "true_dynamics_return")
@@ -70,5 +70,5 @@ def test_pets_nears_its_planner_on_the_true_cart_pole_in_15_episodes(tmp_path):
 
 def test_mbpo_does_better_on_the_forward_encoder_than_on_the_inverse_one(tmp_path):
     settings = {"representations": ["forward", "inverse"], "agents": "mbpo"}
-    [comparison] = suffice.study("latent-planning", tmp_path, settings=settings).worlds
+    [comparison] = suffice.study("latent-planning", tmp_path, settings=settings).comparisons
     assert comparison.values("forward", "return").min() > comparison.values("inverse", "return").max()

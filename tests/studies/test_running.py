@@ -91,10 +91,11 @@ def test_a_finished_study_runs_and_writes_nothing_again(file, finished, copy, mo
 
 def test_a_deleted_encoder_hides_no_finished_return(finished, copy):
     shutil.rmtree(next(copy.glob("encoders/*seed0*")))
-    [comparison] = suffice.report(copy).worlds
+    [comparison] = suffice.report(copy).comparisons
     assert comparison.finding("state") == "unfinished on seed 0"
     assert (
-        comparison.values("state", "return").tolist() == finished.worlds[0].values("state", "return").tolist()
+        comparison.values("state", "return").tolist()
+        == finished.comparisons[0].values("state", "return").tolist()
     )
 
 
@@ -240,7 +241,7 @@ def test_failed_cells_are_shown_while_the_others_go_on(file, finished, copy):
     [earlier] = copy.glob("earlier/*")
     assert results(earlier) == results(finished.folder)
     assert (copy / "figures" / "mine.pdf").exists() and not list(copy.glob("cells/*state*"))
-    assert suffice.plan(file, copy).statuses == ["done"] * 4
+    assert suffice.study(file, copy, dry_run=True).statuses == ["done"] * 4
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
@@ -272,7 +273,7 @@ def test_agents_share_encoders_and_are_tuned_on_other_seeds(file, copy):
     assert table[table.metric == "tuning_return"].status.tolist() == ["ok", "diverged", "ok"] * 2
     assert table[table.metric == "tuned_return"].target.tolist() == ["learning_rate = 0.002"] * 2
     assert table.seed.dropna().unique().tolist() == [0]
-    assert [(own.point["agent"], *own.values("truth", "return")) for own in outcome.worlds] == [
+    assert [(own.point["agent"], *own.values("truth", "return")) for own in outcome.comparisons] == [
         (own, 1) for own in agents
     ]
     assert len(list(copy.glob("figures/*agents-and-planning_agents.pdf"))) == 1
@@ -309,11 +310,11 @@ def test_datasets_stand_beside_worlds(file, finished, tmp_path, monkeypatch):
     assert [cause.partition(" since")[0] for cause in outcome.failures.values()] == [
         f"{tmp_path / 'moving.npz'} has changed"
     ]
-    with_world, without, _ = outcome.worlds
+    with_world, without, _ = outcome.comparisons
     for metric, target in (("return", ""), ("probe_accuracy", "side"), ("held_out_loss", "")):
         assert (
             with_world.values("state", metric, target)
-            == finished.worlds[0].values("state", metric, target)[0]
+            == finished.comparisons[0].values("state", metric, target)[0]
         )
     assert np.isfinite(without.values("state", "held_out_loss")).all()
     assert [row.status for row in without.finals("return")] == ["no world"]
@@ -363,7 +364,10 @@ def test_an_exact_study_reads_its_files_from_beside_itself(tmp_path):
     assert outcome.final("counterexample_states", "π*") == 2
     assert (tmp_path / "out/report.html").read_text().count("data:image/png") == 4
     np.savez(tmp_path / "mine.npz", **suffice.envs.Light().mdp.arrays)
-    assert suffice.plan(tmp_path / "exact.toml", tmp_path / "out").statuses == ["to do", "done"]
+    assert suffice.study(tmp_path / "exact.toml", tmp_path / "out", dry_run=True).statuses == [
+        "to do",
+        "done",
+    ]
 
 
 def test_a_slurm_job_that_used_its_time_without_a_checkpoint_is_not_queued_again(tmp_path):

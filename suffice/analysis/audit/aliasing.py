@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from suffice import seeds
-from suffice.analysis.audit.subject import Subject
+from suffice.analysis.probes.subject import Subject
 from suffice.observations import shown
 from suffice.results import Row, measured
 from suffice.spaces import Label
@@ -48,8 +48,8 @@ def aliasing(subject: Subject, q: np.ndarray | None) -> tuple[list[Row], list[Al
     """
     data, random = subject.data, seeds.generator(subject.seed, "aliasing")
     held_out = np.concatenate([data.rows_in("validation"), data.rows_in("test")])
-    pool = random.permutation(np.intersect1d(held_out, subject.sources))[:_POOL]
-    anchors, episode = slice(_ANCHORS), np.searchsorted(data.first_row, pool, side="right") - 1
+    pool = random.permutation(np.intersect1d(held_out, subject.data.row_of_step))[:_POOL]
+    anchors, episode = slice(_ANCHORS), data.episode_of_row[pool]
 
     distances, near = _distances(subject, pool, random)
     usual = float(np.sqrt((distances**2).mean())) or 1.0
@@ -80,9 +80,7 @@ def aliasing(subject: Subject, q: np.ndarray | None) -> tuple[list[Row], list[Al
         for _ in range(_EXAMPLES):
             both = list(np.unravel_index(candidates.argmin(), candidates.shape))
             if np.isfinite(candidates[*both]):
-                pairs.append(
-                    _pair(subject, q, target, float(distances[*both]) / usual, pool[both], episode[both])
-                )
+                pairs.append(_pair(subject, q, target, float(distances[*both]) / usual, pool[both]))
             used = np.isin(episode, episode[both])
             candidates[used[anchors]] = candidates[:, used] = np.inf
     return rows, pairs
@@ -137,7 +135,6 @@ def _pair(
     target: str,
     distance: float,
     rows: np.ndarray,
-    episodes: np.ndarray,
 ) -> Aliased:
     data = subject.data
     values: dict[str, list[float | None]] = {
@@ -146,7 +143,7 @@ def _pair(
     }
     if q is not None:
         values[BEST_ACTION] = q[rows].argmax(1).tolist()
-    steps = rows - data.first_row[episodes]
+    episodes, steps = data.episode_of_row[rows], data.time_of_row[rows]
     return Aliased(
         target,
         distance,

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from suffice import seeds
-from suffice.analysis.audit.subject import Subject
-from suffice.analysis.decoders import fit_decoders
+from suffice.analysis.probes.decoders import fit_decoders
+from suffice.analysis.probes.subject import Subject
 from suffice.data.collection import collect
 from suffice.data.episodes import SPLITS
 from suffice.encoders.offline import encode
@@ -21,7 +21,7 @@ _VISITED_STEPS = 4000
 def curve_rows(subject: Subject) -> list[Row]:
     """Scores against the number of training observations, taken as whole episodes in a random order."""
     data, train, test = subject.data, subject.data.rows_in("train"), subject.data.rows_in("test")
-    turns = np.repeat(seeds.generator(subject.seed, "probe data").permutation(len(data)), data.lengths + 1)
+    turns = seeds.generator(subject.seed, "probe data").permutation(len(data))[data.episode_of_row]
     train, rows = train[np.argsort(turns[train], stable=True)], [measured("probe_observations", len(train))]
     for size in (size for size in _SIZES if 2 * size <= len(train)):
         decoders = fit_decoders(subject.features, data, subject.seed, subject.whitening, train[:size])
@@ -46,7 +46,7 @@ def visited_rows(subject: Subject, env: AnyEnv, policy: Policy) -> list[Row]:
     They are not fitted again: a good agent puts the paddle under the fruit, and a new probe would read that.
     """
     assert subject.encoder
-    seed = int(seeds.generator(subject.seed, "visited states").integers(2**31))
+    seed = seeds.derived(subject.seed, "visited states")
     visited = collect(
         env, max(_VISITED_STEPS, min(10 * env.spec.horizon, 10 * _VISITED_STEPS)), seed=seed, policy=policy
     )

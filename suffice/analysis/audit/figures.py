@@ -8,8 +8,8 @@ from matplotlib.ticker import EngFormatter, NullFormatter
 
 from suffice.analysis.audit.aliasing import Aliased
 from suffice.analysis.audit.tables import shown_value
-from suffice.analysis.comparison import Comparison
-from suffice.analysis.figures import WIDTH, add_legend, colour, show_frame
+from suffice.analysis.reports.comparison import Comparison
+from suffice.analysis.reports.drawing import WIDTH, add_legend, colour, show_frame
 
 _PAIRS_IN_A_ROW, _MOST_LISTED = 3, 8
 

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from suffice.analysis.audit.aliasing import Aliased
-from suffice.analysis.comparison import NEAR_CEILING, Comparison
-from suffice.analysis.statistics import with_interval
-from suffice.analysis.tables import Table
+from suffice.analysis.reports.comparison import NEAR_CEILING, Comparison
+from suffice.analysis.reports.statistics import with_interval
+from suffice.analysis.reports.tables import Table
 from suffice.results import number, text_table
 
 _NOTABLE, _TARGETS_SHOWN = 0.02, 3
@@ -44,7 +44,7 @@ class Audit:
         return [pair for target in shown for pair in pairs if pair.target == target]
 
     def __str__(self) -> str:
-        parts = [f"{own.title}\n{text_table(own.header, own.rows)}" for own in self.tables]
+        parts = [f"{own.title}\n{own.text}" for own in self.tables]
         for name in self.comparison.representations:
             if pairs := self.witnesses(name):
                 rows = [

@@ -10,15 +10,15 @@ import numpy as np
 from jax import Array
 
 from suffice import seeds
-from suffice.analysis.audit.subject import Subject
-from suffice.analysis.decoders import HIDDEN, commonest_share, r_squared
-from suffice.analysis.heads import Whitening, fit_heads, whole_chunks
+from suffice.actions import action_features
+from suffice.analysis.probes.decoders import HIDDEN, commonest_share, r_squared
+from suffice.analysis.probes.heads import Whitening, fit_heads, in_chunks
+from suffice.analysis.probes.subject import Subject
 from suffice.data.episodes import SPLITS
 from suffice.encoders.networks import MLP
 from suffice.fitting import Metrics
 from suffice.objectives.estimators import action_surprise, closeness, info_nce
 from suffice.objectives.trainer import reward_scaling
-from suffice.policy import action_features
 from suffice.results import Row, clustered_error, measured
 from suffice.scaling import scaled
 from suffice.spaces import Actions, Discrete
@@ -107,7 +107,7 @@ class _Heads(nn.Module):
 
 
 def transition_rows(subject: Subject) -> list[Row]:
-    data, actions, sources = subject.data, subject.data.spec.actions, subject.sources
+    data, actions, sources = subject.data, subject.data.spec.actions, subject.data.row_of_step
     train, validation, test = map(data.steps_in, SPLITS)
     rewards = np.asarray(scaled(reward_scaling(data), jnp.asarray(data.rewards)))
     random = seeds.generator(subject.seed, "transitions")
@@ -130,18 +130,17 @@ def transition_rows(subject: Subject) -> list[Row]:
     # InfoNCE falls short well before it nears its ceiling, so it is scored on far more negatives than it
     # trained with. They come from every episode, since the few test episodes can miss much of the marginal.
     test, count = random.permutation(test)[:_MOST_SCORED], min(_NEGATIVES, data.steps)
-    parts = jax.device_get(
-        [
-            fitted.apply(
-                "examine", batch_of(steps), subject.features[random.choice(sources, count, replace=False) + 1]
-            )
-            for steps in whole_chunks(test)
-        ]
-    )
-    own = {name: np.concatenate([part[name] for part in parts])[: len(test)] for name in parts[0]}
+
+    def examined(steps: np.ndarray) -> Any:
+        batch = batch_of(steps)
+        return fitted.apply(
+            "examine", batch, subject.features[random.choice(sources, count, replace=False) + 1]
+        )
+
+    own = in_chunks(examined, test)
     own["estimate"], episodes = (
         own["policy surprise"] - own["inverse surprise"],
-        (sources - np.arange(data.steps))[test],
+        data.episode_of_row[sources[test]],
     )
     ceilings = dict.fromkeys(_CONTRASTED, math.log(count + 1))
     ceilings |= {"inverse": math.log(actions.count)} if isinstance(actions, Discrete) else {}

@@ -7,9 +7,9 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from suffice.analysis.audit.subject import Subject
-from suffice.analysis.decoders import HIDDEN, r_squared
-from suffice.analysis.heads import Fitted, Whitening, fit_heads, whole_chunks
+from suffice.analysis.probes.decoders import HIDDEN, r_squared
+from suffice.analysis.probes.heads import Fitted, Whitening, fit_heads, in_chunks
+from suffice.analysis.probes.subject import Subject
 from suffice.data.episodes import SPLITS, Episodes
 from suffice.encoders.base import Encoder
 from suffice.encoders.hosted import encoded
@@ -59,14 +59,13 @@ class _Greedy(struct.PyTreeNode):
 
 def true_values(critic: Critic, data: Episodes) -> np.ndarray:
     """[observations, choices]."""
-    chunks = whole_chunks(np.arange(len(data.labels)))
-    return np.concatenate([_values(critic, data.labels[rows]) for rows in chunks])[: len(data.labels)]
+    return in_chunks(lambda rows: _values(critic, data.labels[rows]), np.arange(len(data.labels)))
 
 
 def value_rows(subject: Subject, critic: Critic, q: np.ndarray, env: AnyEnv | None) -> list[Row]:
     """Scores on the test episodes; and, given a world and an encoder that can run in it, real returns."""
     features, seed = subject.features, subject.seed
-    train, validation, test = (subject.sources[subject.data.steps_in(split)] for split in SPLITS)
+    train, validation, test = (subject.data.row_of_step[subject.data.steps_in(split)] for split in SPLITS)
     level = q.mean(1, keepdims=True)
     parts = level - level[train].mean(), q - level
     spreads = np.repeat([np.sqrt((own[train] ** 2).mean()) or 1 for own in parts], [1, q.shape[1]]).astype(

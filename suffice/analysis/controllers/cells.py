@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from suffice.analysis.controllers.searching import learned
-from suffice.analysis.controllers.values import Values, labelled, rows_of
+from suffice.analysis.controllers.values import Values, rows_of
 from suffice.envs.lookup import AWorld
 from suffice.errors import SufficeError, unknown
+from suffice.results import labelled
 from suffice.rl.controllers.ascent import METHODS, Ascent, Search
 from suffice.rl.controllers.baselines import BASELINES, baseline, require_baseline
 from suffice.settings import parse_call
@@ -25,10 +26,12 @@ def run(world: AWorld, method: str, seed: int, ascent: Ascent) -> Values:
     """
     if search := _search(world, method, ascent):
         found = learned(search, seed)
-        return replace(found, rows=labelled(list(found.rows), found.task, method, seed))
+        return replace(found, rows=labelled(found.rows, seed, env=found.task.title, representation=method))
     task = ascent.task(world)
     value = baseline(task, parse_call(method)[0], seed)
-    return Values(labelled(rows_of(task, value), task, method, seed), task, method, value, {})
+    return Values(
+        labelled(rows_of(task, value), seed, env=task.title, representation=method), task, method, value, {}
+    )
 
 
 def _search(world: AWorld, method: str, ascent: Ascent) -> Search | None:

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from suffice import seeds
+from suffice.analysis.reports.tables import Table
 from suffice.encoders.controllers import Controller, Tables
-from suffice.results import text_table
 from suffice.rl.controllers.chains import occupancy
 from suffice.rl.controllers.joint import Joint
 from suffice.rl.controllers.sampled import IState
@@ -79,17 +79,14 @@ class Diagram:
         arrows = [Arrow(*ends, sum(edge.share for edge in own), _label(own)) for ends, own in grouped.items()]
         return sorted(arrows, key=lambda arrow: -arrow.share)
 
-    @property
-    def header(self) -> tuple[str, ...]:
-        return "node", "observation", "next node", "action", "chance", "of all steps"
-
-    def table(self, most: int | None = None) -> list[tuple[str, ...]]:
+    def table(self, most: int | None = None) -> Table:
         busiest = set(sorted(self.edges, key=lambda edge: -edge.share)[:most])
-        return [
+        rows = [
             (str(node), seen or "any", str(following), action or "-", f"{chance:.2f}", f"{share:.1%}")
             for node, seen, following, action, chance, share in self.edges
             if (node, seen, following, action, chance, share) in busiest
         ]
+        return Table("Edges", ("node", "observation", "next node", "action", "chance", "of all steps"), rows)
 
     def to_dot(self) -> str:
         """For Graphviz."""
@@ -101,7 +98,7 @@ class Diagram:
 
     def __str__(self) -> str:
         rest = len(self.edges) - _MOST_PRINTED
-        return text_table(self.header, self.table(_MOST_PRINTED)) + f"and {rest:,} rarer edges\n" * (rest > 0)
+        return self.table(_MOST_PRINTED).text + f"and {rest:,} rarer edges\n" * (rest > 0)
 
 
 def _simulated_flows(task: Task, controller: Controller, seed: int) -> np.ndarray:

@@ -14,7 +14,7 @@ from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.ticker import MaxNLocator
 
 from suffice.analysis.controllers.diagram import Arrow, Diagram
-from suffice.analysis.figures import INK, STYLE, WIDTH
+from suffice.analysis.reports.drawing import INK, STYLE, WIDTH
 from suffice.rl.controllers.ascent import Run
 from suffice.rl.controllers.baselines import UNIFORM
 from suffice.rl.controllers.task import Value

@@ -10,8 +10,8 @@ from typing import Any
 from suffice import storage
 from suffice.analysis.controllers.diagram import Diagram
 from suffice.analysis.controllers.values import Values, spelled
+from suffice.analysis.reports.tables import Table
 from suffice.encoders.controllers import Controller, Memory, Tables
-from suffice.results import text_table
 from suffice.rl.controllers.ascent import Run
 from suffice.rl.controllers.graphs import PolicyGraph
 from suffice.rl.controllers.task import Value
@@ -57,8 +57,9 @@ class Finding(Values):
         return notes
 
     @property
-    def sweep_table(self) -> list[tuple[str, ...]]:
-        return [(str(nodes), spelled(own)) for nodes, own in (self.swept or {}).items()]
+    def sweep_table(self) -> Table:
+        rows = [(str(nodes), spelled(own)) for nodes, own in (self.swept or {}).items()]
+        return Table("Sweep", ("nodes", self.unit), rows)
 
     def page(self) -> dict[str, Any]:
         from suffice.analysis.controllers import figures
@@ -86,9 +87,8 @@ class Finding(Values):
         return {"value": common["value"], **own, **common}
 
     def __repr__(self) -> str:
-        swept = [text_table(("nodes", self.unit), self.sweep_table)] if self.swept else []
-        table = text_table(self.header, self.table)
-        return "\n".join([*self.setting, "", str(self.diagram), *swept, table, *self.notes])
+        swept = [self.sweep_table.text] if self.swept else []
+        return "\n".join([*self.setting, "", str(self.diagram), *swept, self.table.text, *self.notes])
 
     @cached_property
     def _graph_value(self) -> float:

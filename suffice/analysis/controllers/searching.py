@@ -7,13 +7,13 @@ from typing import Any
 
 from suffice import registry
 from suffice.analysis.controllers.finding import Finding
-from suffice.analysis.controllers.values import METRICS, labelled, rows_of, spelled
+from suffice.analysis.controllers.values import METRICS, rows_of, spelled
 from suffice.encoders.belief import BELIEF
 from suffice.encoders.controllers import Controller
 from suffice.envs.lookup import AWorld, as_partly_observed
 from suffice.errors import SufficeError
 from suffice.fitting import evenly_spaced
-from suffice.results import Row, measured
+from suffice.results import Row, labelled, measured
 from suffice.rl.controllers.ascent import Ascent, Search, require_room
 from suffice.rl.controllers.baselines import baseline, require_baseline, usual_baselines
 from suffice.rl.controllers.chains import HIGHEST_DISCOUNT
@@ -100,7 +100,11 @@ def learned(search: Search, seed: int) -> Finding:
         "settings": search.ascent.changed(**search.plan._asdict()).model_dump(mode="json"),
     }
     found = _finding(task, "controller", best.controller, best.value, account, origin, seed)
-    return replace(found, rows=(*labelled(curve, task, "controller", seed), *found.rows), runs=tuple(runs))
+    return replace(
+        found,
+        rows=(*labelled(curve, seed, env=task.title, representation="controller"), *found.rows),
+        runs=tuple(runs),
+    )
 
 
 def _evaluated(task: Task, given: PolicyGraph | str | os.PathLike[str], seed: int) -> Finding:
@@ -127,14 +131,18 @@ def _smallest(findings: list[Finding], tolerance: float) -> Finding:
 def _finding(
     task: Task, kind: str, policy: Controller, value: Value, account: str, origin: dict[str, Any], seed: int
 ) -> Finding:
-    rows = labelled([*rows_of(task, value), measured("nodes", policy.nodes)], task, kind, seed)
+    rows = labelled(
+        [*rows_of(task, value), measured("nodes", policy.nodes)], seed, env=task.title, representation=kind
+    )
     origin = {"env": registry.describe(task.world), "discount": task.discount, "seed": int(seed), **origin}
     name = f"{kind} of {_counted(policy.nodes, 'node')}"
     return Finding(rows, task, name, value, {}, policy, (account,), origin)
 
 
 def _extended(found: Finding, rows: list[Row], **changes: Any) -> Finding:
-    own = labelled(rows, found.task, found.rows[0].representation, found.origin["seed"])
+    own = labelled(
+        rows, found.origin["seed"], env=found.task.title, representation=found.rows[0].representation
+    )
     return replace(found, rows=(*found.rows, *own), **changes)
 
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from suffice.analysis.reported import Reported
-from suffice.results import Row, measured, text_table
+from suffice.analysis.reports.reported import Reported
+from suffice.analysis.reports.tables import Table
+from suffice.results import Row, measured
 from suffice.rl.controllers.baselines import FULLY_OBSERVED
 from suffice.rl.controllers.task import Task, Value
 
@@ -37,12 +38,10 @@ class Values(Reported):
         return [world, f"Values are returns from the start, discounted by {task.discount:g}."]
 
     @property
-    def header(self) -> tuple[str, ...]:
-        return "policy", self.unit, *["of fully observed"] * (self._ceiling > 0)
-
-    @property
-    def table(self) -> list[tuple[str, ...]]:
-        return [self._line(name, own) for name, own in ((self.name, self.outcome), *self.baselines.items())]
+    def table(self) -> Table:
+        header = "policy", self.unit, *["of fully observed"] * (self._ceiling > 0)
+        values = {self.name: self.outcome, **self.baselines}
+        return Table("Values", header, [self._line(*own) for own in values.items()])
 
     @property
     def notes(self) -> list[str]:
@@ -71,7 +70,7 @@ class Values(Reported):
         }
 
     def __repr__(self) -> str:
-        return "\n".join([*self.setting, "", text_table(self.header, self.table), *self.notes])
+        return "\n".join([*self.setting, "", self.table.text, *self.notes])
 
     @property
     def _ceiling(self) -> float:
@@ -92,7 +91,3 @@ def rows_of(task: Task, value: Value, prefix: str = "", target: str = "") -> lis
     metric = prefix + METRICS[task.criterion]
     error = [measured(f"{metric}_error", value.error, target=target)] * (not value.exact)
     return [measured(metric, value.mean, target=target), *error]
-
-
-def labelled(rows: list[Row], task: Task, representation: str, seed: int) -> tuple[Row, ...]:
-    return tuple(replace(row, env=task.title, representation=representation, seed=int(seed)) for row in rows)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, FancyArrowPatch
 
 from suffice.analysis.exact.plates import Gallery, Graph
-from suffice.analysis.figures import FAINT, INK, WIDTH
+from suffice.analysis.reports.drawing import FAINT, INK, WIDTH
 
 _GOOD, _BAD, _MERGED, _RADIUS = "#2b7bb9", "#d55e00", "#fbd9bf", 0.15
 _ACTIONS = ("#0072b2", "#009e73", "#cc79a7", "#e69f00", "#5e3c99", "#a6761d", "#56b4e9", "#b2182b")

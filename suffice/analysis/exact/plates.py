@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from suffice.analysis.exact.witnesses import Witness
-from suffice.results import number, text_table
+from suffice.analysis.reports.tables import Table
+from suffice.results import number
 from suffice.settings import Settings
 
 _MOST_DRAWN, _GRID = 12, 160
@@ -81,16 +82,14 @@ class Gallery:
         return list(dict.fromkeys(plate.setting for plate in self.plates if plate.setting))
 
     @property
-    def header(self) -> tuple[str, ...]:
-        return "objective", "maximum", "maximisers", "Q*-insufficient", "so for some reward"
-
-    @property
-    def table(self) -> list[tuple[str, ...]]:
-        return [
+    def table(self) -> Table:
+        rows = [
             (own.name, f"{number(own.figures[0], 4)} {own.unit}", *(f"{n:,}" for n in own.figures[1:]))
             for own in self.plates
             if own.figures
         ]
+        header = "objective", "maximum", "maximisers", "Q*-insufficient", "so for some reward"
+        return Table("Maximisers", header, rows)
 
     @property
     def graphs(self) -> list[tuple[str, Graph]]:
@@ -104,5 +103,5 @@ class Gallery:
     def __str__(self) -> str:
         findings = [f"{plate.name}: {plate.finding}" for plate in self.plates]
         witnesses = [f"\nWitness for {names}:\n{graph.sentence}" for names, graph in self.graphs]
-        table = [text_table(self.header, self.table)] if self.table else []
+        table = [self.table.text] if self.table.rows else []
         return "\n".join([*self.settings, "", *table, *findings, *witnesses, ""])

@@ -1,6 +1,6 @@
 """Looking through random small MDPs for one on which an objective has an insufficient maximiser."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,10 @@ from suffice.analysis.exact.joint import Process
 from suffice.analysis.exact.objectives import ExactObjective, named_objectives
 from suffice.analysis.exact.plates import Gallery, Plate
 from suffice.analysis.exact.survey import Landscape, Survey, exact, maximisers
-from suffice.analysis.reported import Reported
+from suffice.analysis.reports.reported import Reported
 from suffice.envs.mdp import FORMULAS, MDP, Convention, is_connected, sampling
 from suffice.envs.small_worlds import from_successors
-from suffice.results import measured
+from suffice.results import labelled, measured
 from suffice.settings import Settings
 
 
@@ -139,7 +139,5 @@ def counterexample(objective: ExactObjective | str, *, seed: int = 0, **settings
         measured("counterexample_states", own.mdp.states if own else np.nan, target=target)
         for target, own in (("Q*", smallest), ("π*", costly))
     ]
-    rows = [
-        replace(row, representation=name, seed=int(seed)) for row in (*rows, measured("mdps_tried", tried))
-    ]
-    return Counterexamples(tuple(rows), name, search, tried, smallest, costly)
+    rows.append(measured("mdps_tried", tried))
+    return Counterexamples(labelled(rows, seed, representation=name), name, search, tried, smallest, costly)

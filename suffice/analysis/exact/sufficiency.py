@@ -11,7 +11,7 @@ from suffice.analysis.exact.objectives import DEFAULTS, Objectives, kept, named_
 from suffice.analysis.exact.partitions import as_codes
 from suffice.analysis.exact.plates import Gallery, Graph, Plate
 from suffice.analysis.exact.witnesses import Witness, witness_for, witness_for_any
-from suffice.analysis.reported import Reported
+from suffice.analysis.reports.reported import Reported
 from suffice.envs.lookup import AnMDP, as_mdp
 from suffice.envs.mdp import FORMULAS, Convention, sampling
 from suffice.errors import unknown
@@ -91,7 +91,7 @@ def _verdict(witness: Witness | None) -> str:
 
 def sufficiency(
     mdp: AnMDP,
-    representation: ArrayLike,
+    partition: ArrayLike,
     objectives: Objectives | None = None,
     *,
     rewards: Convention | None = None,
@@ -101,13 +101,13 @@ def sufficiency(
 ) -> Sufficiency:
     """A representation's exact values, and its Q* and π* verdicts for the MDP's reward and for all.
 
-    `representation` is each state's block, or p(z | s) as [states, codes]. `rewards` says what "all rewards"
+    `partition` is each state's block, or p(z | s) as [states, codes]. `rewards` says what "all rewards"
     may depend on; by default, what the MDP's own does. Above 1,024 states only the objectives asked for are
     valued.
     """
     mdp = as_mdp(mdp)
     convention = convention_of(rewards or mdp.convention)
-    process, codes = Process(mdp, sampling(mdp, policy, distribution), unit), as_codes(mdp, representation)
+    process, codes = Process(mdp, sampling(mdp, policy, distribution), unit), as_codes(mdp, partition)
     if objectives is None:
         objectives = DEFAULTS if mdp.states <= _MOST_STATES_VALUED else ()
     joint, start = Joint(process, codes[None]), start_of(process)

@@ -22,7 +22,7 @@ from suffice.analysis.exact.partitions import (
 from suffice.analysis.exact.plates import Gallery, Graph, Plate, distinct_points
 from suffice.analysis.exact.sufficiency import KEPT, conditions, preamble, start_of
 from suffice.analysis.exact.witnesses import Witness, best_actions, witness_for
-from suffice.analysis.reported import Reported
+from suffice.analysis.reports.reported import Reported
 from suffice.envs.lookup import AnMDP, as_mdp
 from suffice.envs.mdp import MDP, sampling
 from suffice.errors import SufficeError
@@ -226,7 +226,7 @@ def require_enumerable(states: int) -> None:
     if states > MOST_STATES:
         raise SufficeError(
             f"{states:,} states have too many partitions to list; the limit is {MOST_STATES}. Check a given "
-            "partition instead, with --partition or suffice.sufficiency: yours, q or bisimulation."
+            "partition instead, with `suffice sufficiency`: yours, q or bisimulation."
         )
 
 

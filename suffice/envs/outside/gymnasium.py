@@ -94,6 +94,13 @@ class Gymnasium(Settings):
             # Python would report it as this property being missing.
             raise SufficeError(f"The world {self.spelling} or its labels fail: {error}.{hint}") from error
 
+    @cached_property
+    def packages(self) -> list[str]:
+        """That the world's classes and attributes come from, its simulator among them."""
+        with closing(self.make()) as env:
+            kinds = *type(env.unwrapped).__mro__, *map(type, vars(env.unwrapped).values())
+        return sorted({own.__module__.partition(".")[0] for own in kinds})
+
     def native(self, action: np.ndarray) -> Any:
         return self._survey[2](action)
 

@@ -31,7 +31,7 @@ _SEGMENT, _MOST_NUMBERS = 128, 2**28
 
 
 class Steps(NamedTuple):
-    """[steps, lanes, ...]."""
+    """[steps, worlds, ...]."""
 
     time: Array
     observation: Array
@@ -46,14 +46,14 @@ class Sampled(Method):
     needs_tables = False
     beta: float = Field(default=0.95, ge=0, lt=1)
     """For the average reward: 1 / (1 - beta) should pass the mixing time. A discount takes its place."""
-    lanes: PositiveInt = 32
-    """Trajectories side by side. Each one's baseline is the mean of the others."""
+    worlds: PositiveInt = 32
+    """Instances stepped together. Each one's baseline is the mean of the others."""
     segment: PositiveInt | None = None
     """Steps of each trajectory behind one gradient: by default 128, or all that count under a discount."""
 
     @abstractmethod
     def log_chances(self, controller: Controller, steps: Steps) -> Array:
-        """Of what one lane drew at each step."""
+        """Of what one world drew at each step."""
 
     def check(self, task: Task, nodes: int) -> None:
         if task.has_model and _HIGHEST_DISCOUNT < task.discount < 1:
@@ -62,11 +62,11 @@ class Sampled(Method):
                 "Use the average criterion, or the exact gradient."
             )
         each = _world_of(task).spec.observations.size + nodes ** (1 + self.expected)
-        size = self.lanes * self._length(task) * each
+        size = self.worlds * self._length(task) * each
         if size > _MOST_NUMBERS:
             raise SufficeError(
                 f"One {self.name} gradient would hold {size:,} numbers, and the limit is {_MOST_NUMBERS:,}. "
-                f"Use fewer nodes, lanes or steps, as in '{self.name}(lanes=8, segment=64)'."
+                f"Use fewer nodes, worlds or steps, as in '{self.name}(worlds=8, segment=64)'."
             )
 
     @contextmanager
@@ -80,8 +80,8 @@ class Sampled(Method):
             if carried is None or not average:
                 runs.close()
                 key, own = jax.random.split(key)
-                carried = runs.enter_context(closing(host.Run(cast(HostEnv, world), self.lanes, own)))
-            steps, over = list[Steps](), np.zeros(self.lanes, bool)
+                carried = runs.enter_context(closing(host.Run(cast(HostEnv, world), self.worlds, own)))
+            steps, over = list[Steps](), np.zeros(self.worlds, bool)
             while len(steps) < length and (average or not over.all()):
                 steps.append(_hosted_step(carried, controller))
                 over |= steps[-1].ended & steps[-1].real
@@ -90,7 +90,7 @@ class Sampled(Method):
         def compiled(controller: Controller) -> Steps:
             nonlocal carried, key
             if carried is None or not average:
-                carried, key = _begin(world, controller, key, self.lanes)
+                carried, key = _begin(world, controller, key, self.worlds)
             carried, key, steps = _segment(world, controller, carried, key, length)
             return steps
 
@@ -157,16 +157,16 @@ def _estimate(method: Sampled, discount: float, controller: Controller, steps: S
     def back(later: Array, now: Steps) -> tuple[Array, Array]:
         return (now.reward + later * (method.beta if average else discount * ~now.ended),) * 2
 
-    _, credit = jax.lax.scan(back, jnp.zeros(method.lanes), steps, reverse=True)
-    if method.lanes > 1:
-        credit -= (credit.sum(1, keepdims=True) - credit) / (method.lanes - 1)
+    _, credit = jax.lax.scan(back, jnp.zeros(method.worlds), steps, reverse=True)
+    if method.worlds > 1:
+        credit -= (credit.sum(1, keepdims=True) - credit) / (method.worlds - 1)
     weights = (
-        steps.real * jnp.float32(discount) ** steps.time / (steps.real.sum() if average else method.lanes)
+        steps.real * jnp.float32(discount) ** steps.time / (steps.real.sum() if average else method.worlds)
     )
 
     def surrogate(params: Params) -> Array:
-        of_a_lane = partial(method.log_chances, controller.replace(params=params))
-        return (weights * credit * jax.vmap(of_a_lane, 1, 1)(steps)).sum()
+        of_a_world = partial(method.log_chances, controller.replace(params=params))
+        return (weights * credit * jax.vmap(of_a_world, 1, 1)(steps)).sum()
 
     return (weights * steps.reward).sum(), jax.grad(surrogate)(controller.params)
 
@@ -186,9 +186,9 @@ def _hosted_step(run: host.Run, controller: Controller) -> Steps:
     return Steps._make([time, observation, decision, after.reward * stepped, after.ended, stepped])
 
 
-@partial(jax.jit, static_argnames="lanes")
-def _begin(world: Env, controller: Controller, key: Array, lanes: int) -> tuple[driver.Instance, Array]:
-    keys = jax.random.split(key, lanes + 1)
+@partial(jax.jit, static_argnames="worlds")
+def _begin(world: Env, controller: Controller, key: Array, worlds: int) -> tuple[driver.Instance, Array]:
+    keys = jax.random.split(key, worlds + 1)
     return jax.vmap(partial(driver.begin, world, controller))(keys[1:]), keys[0]
 
 

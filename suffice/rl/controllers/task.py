@@ -32,7 +32,7 @@ from suffice.rl.controllers.observed import average_is_blind, for_discount
 Criterion = Literal["average", "discounted"]
 _USUAL_DISCOUNT, _NEGLECTED = 0.99, 1e-4
 _SETTLING, _WINDOW = 500, 2000
-_STEPS, _HOSTED_EPISODES, _HOSTED_LANES = 2**20, 100, 16
+_STEPS, _HOSTED_EPISODES = 2**20, 100
 
 
 class Value(NamedTuple):
@@ -151,7 +151,7 @@ class Task:
 def _rewards(world: AnyEnv, policy: Policy, key: Array) -> list[np.ndarray]:
     """Of whole episodes."""
     if isinstance(world, HostEnv):
-        with closing(host.episodes(world, policy, key, _HOSTED_LANES, rewards_only=True)) as played:
+        with closing(host.episodes(world, policy, key, host.LANES, rewards_only=True)) as played:
             return [np.asarray(own.rewards, float) for own in islice(played, _HOSTED_EPISODES)]
     count = int(np.clip(_STEPS // world.spec.horizon, 100, 5000))
     rewards, lengths = jax.device_get(_played(world, policy, key, np.arange(count)))

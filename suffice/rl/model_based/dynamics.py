@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from suffice.actions import action_features
 from suffice.encoders.networks import MLP
 from suffice.fitting import Params
-from suffice.policy import action_features
 from suffice.rl.model_based.rollouts import Outcome
 from suffice.scaling import Scaling, scaled
 from suffice.spaces import Spec

@@ -9,10 +9,11 @@ from flax import struct
 from jax import Array
 from pydantic import Field, PositiveInt
 
+from suffice.actions import no_action
 from suffice.envs import driver
 from suffice.errors import SufficeError
 from suffice.fitting import Metrics
-from suffice.policy import TimeStep, no_action
+from suffice.policy import TimeStep
 from suffice.rl.actor import Actor
 from suffice.rl.model_based.base import Fit, ModelBased
 from suffice.rl.model_based.dynamics import Dynamics

@@ -9,7 +9,8 @@ from flax import struct
 from jax import Array
 from pydantic import Field, PositiveInt
 
-from suffice.policy import TimeStep, check_actions, from_unit
+from suffice.actions import from_unit
+from suffice.policy import TimeStep, check_interface
 from suffice.rl.model_based.rollouts import Model, Propagation, assigned, rollout
 from suffice.settings import Settings
 from suffice.spaces import Discrete, Spec
@@ -63,8 +64,7 @@ class Planner(struct.PyTreeNode):
         return (jnp.concatenate([plan[1:], self._neutral[:1]]), jnp.int32(1)), self.actions(taken)[0]
 
     def check(self, spec: Spec) -> None:
-        self.model.spec.observations.require(spec.observations, "policy")
-        check_actions(self.model.spec.actions, spec)
+        check_interface(self.model.spec, spec)
 
     def actions(self, plan: Array) -> Array:
         """[horizon, ...], as the world takes them."""

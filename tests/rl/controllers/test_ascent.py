@@ -116,7 +116,7 @@ def test_any_optimiser_finds_the_best_policy_without_memory(optimiser):
 @pytest.mark.parametrize(("method", "continuous"), [("istate", True), ("exp", False)])
 def test_networks_remember_a_continuous_cue(method, continuous, tmp_path):
     world = Cue(continuous=continuous)
-    found = learn(world, f"{method}(lanes=256)", nodes=3, restarts=1, steps=150, hidden=[16], discount=0.9)
+    found = learn(world, f"{method}(worlds=256)", nodes=3, restarts=1, steps=150, hidden=[16], discount=0.9)
     # Guessing gets half of this.
     assert found.value == pytest.approx(0.9**2, rel=0.05)
     save_policy(found.policy, tmp_path / "policy", {}, force=False)
@@ -124,7 +124,7 @@ def test_networks_remember_a_continuous_cue(method, continuous, tmp_path):
 
 
 def test_an_outside_world_needs_no_tables():
-    found = learn(Lever, "istate(lanes=4, segment=16)", nodes=1, restarts=1, steps=20, hidden=[])
+    found = learn(Lever, "istate(worlds=4, segment=16)", nodes=1, restarts=1, steps=20, hidden=[])
     assert (found.value, found.task.criterion) == (1, "discounted")
 
 

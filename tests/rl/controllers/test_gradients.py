@@ -152,7 +152,7 @@ def test_istate_reaches_its_limit_at_the_same_beta():
     angles = [degrees(exact, limit_of_istate(controller, beta)) for beta in (0.8, 0.9, 0.95, 0.99)]
     assert angles == pytest.approx([2.42, 1.54, 0.84, 0.18], abs=0.006)
     sampled = flat(
-        controller_gradient(controller, ROAD, "istate(beta=0.8, lanes=200, segment=5000)").gradient
+        controller_gradient(controller, ROAD, "istate(beta=0.8, worlds=200, segment=5000)").gradient
     )
     assert degrees(sampled, limit) < 1.5
     assert np.linalg.norm(sampled) == pytest.approx(np.linalg.norm(limit), rel=0.04)
@@ -180,7 +180,7 @@ def test_exp_against_every_short_history():
 
     expected = differences(value, controller)
     exp, istate = (
-        controller_gradient(controller, "tiger", f"{name}(lanes=250000)", discount=discount)
+        controller_gradient(controller, "tiger", f"{name}(worlds=250000)", discount=discount)
         for name in ("exp", "istate")
     )
     exact = flat(controller_gradient(controller, "tiger", discount=discount).gradient)
@@ -212,6 +212,6 @@ def test_a_sampled_discounted_estimate_counts_whole_episodes():
     rewards[49, 0] = 1
     model = POMDP.hiding(MDP(transitions, rewards, 0.95, start=np.eye(51)[0]), np.ones((51, 1)))
     even = tables(model, np.zeros((1, 2, 1)), np.zeros((1, 2, 2)))
-    value, gradient = controller_gradient(even, model, "istate(lanes=20000)")
+    value, gradient = controller_gradient(even, model, "istate(worlds=20000)")
     assert value == pytest.approx(0.95**49 / 2, rel=0.03)
     assert gradient["actions"][0, 0, 0] == pytest.approx(0.95**49 / 4, rel=0.25)

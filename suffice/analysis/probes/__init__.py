@@ -1,0 +1,1 @@
+"""What can be read from a representation: heads on frozen features, and verdicts on their scores."""

@@ -1,0 +1,1 @@
+"""The tidy table over seeds, as sentences, tables, figures and pages."""

@@ -1,0 +1,1 @@
+"""How good a state-space model is: its likelihood, gap, beliefs and regret."""
