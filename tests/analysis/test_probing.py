@@ -149,6 +149,14 @@ def test_wide_integer_features():
     assert min(probes.final("probe_accuracy", "side"), probes.final("linear_accuracy", "side")) > 0.95
 
 
+def test_a_faint_direction_of_a_pretrained_models_width_is_found(data):
+    random, scales = np.random.default_rng(0), np.arange(1, 1101, dtype="f")
+    sources = random.standard_normal((len(data.labels), len(scales)), "f")
+    sources[:, 500] = data.labels[:, 0] / data.labels[:, 0].std()
+    features = sources / scales @ np.linalg.qr(random.standard_normal((len(scales),) * 2, "f"))[0]
+    assert probe(features, data, reference=False, aligned=True).final("probe_r2", "moved") > 0.9
+
+
 def test_the_mean_is_scored_beside_the_sample(data):
     encoder = suffice.train("random", data)
     noisy = encoder.replace(noisy=True, params=encoder.params | {"log_sd": np.full(32, 4, "f")})

@@ -15,7 +15,7 @@ from suffice import progress, seeds
 from suffice.fitting import Metrics, Params, fit, jit_for_one_call
 from suffice.scaling import Scaling, chunks_of, fit_scaling, scaled
 
-_WIDEST_WHITENED, _WHITENING_ROWS = 1024, 50_000
+_WHITENED_COLUMNS, _WHITENING_ROWS = (1024, 4096), 50_000
 _FAR, _FEW = 10.0, 10
 _STEPS_TOGETHER, _BYTES_TOGETHER = 100, 2**21
 _CHECKPOINTS, _ROWS_AT_ONCE, _VALIDATION_ROWS = 10, 1024, 8192
@@ -38,7 +38,8 @@ class Whitening(struct.PyTreeNode):
             standard = (features[rows] - scaling["centre"]) * scaling["gain"]
             return standard if matrix is None else standard @ matrix
 
-        if features.shape[1] <= _WIDEST_WHITENED:
+        # With few rows for each column, the faint directions are mostly chance.
+        if features.shape[1] <= np.clip(len(train) // 4, *_WHITENED_COLUMNS):
             some = whitened(train[:: -(-len(train) // _WHITENING_ROWS)]).astype(np.float64)
             variances, axes = np.linalg.eigh(some.T @ some / len(some))
             # The floor keeps rounding noise, in directions where nothing varies, from being blown up.
