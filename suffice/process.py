@@ -1,14 +1,18 @@
-"""What concerns a whole process: its cores, its memory and its compiled code."""
+"""What concerns a whole process: its cores, its memory, its signals and its compiled code."""
 
 import ctypes
 import gc
 import os
 import platform
+import re
+import signal
 import sys
+import threading
 import time
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -33,6 +37,20 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def unwind_at_signals() -> None:
+    """A polite kill unwinds as Ctrl-C does, which removes any half-written draft."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+    def again(event: Any) -> None:
+        """Python discards what is raised during JAX's callback from the garbage collector."""
+        if number := {KeyboardInterrupt: signal.SIGINT, SystemExit: signal.SIGTERM}.get(event.exc_type):
+            threading.Timer(0.1, os.kill, [os.getpid(), number]).start()
+        else:
+            sys.__unraisablehook__(event)
+
+    sys.unraisablehook = again
+
+
 def make_room_to_compile() -> None:
     """One agent's compiled code holds some 1,600 memory maps, and Linux aborts a process at about 65,000."""
     import jax
@@ -43,20 +61,22 @@ def make_room_to_compile() -> None:
 
 
 def _keep_compiled_code() -> None:
-    root, given = user_cache_path("suffice"), os.environ.get("JAX_COMPILATION_CACHE_DIR")
-    if given is not None and Path(given).parent != root:
+    own, given = user_cache_path("suffice"), os.environ.get("JAX_COMPILATION_CACHE_DIR")
+    if given == "":
         return
     # JAX's own eviction takes a lock, and stops for good after an ill-timed kill.
-    for entry in root.glob("*-threads/*-cache"):
+    for entry in own.glob("*-threads/*-cache"):
         with suppress(OSError):
             if entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
                 entry.unlink()
     # The count of threads shapes the code, and so the low bits of its sums. JAX's keys leave it out.
-    folder = root / f"{os.environ.get('PJRT_NPROC') or cores()}-threads"
-    options = {"jax_compilation_cache_dir": str(folder), "jax_persistent_cache_min_compile_time_secs": 0.02}
-    for name, value in options.items():
-        os.environ[name.upper()] = str(value)
-        if jax := sys.modules.get("jax"):
-            jax.config.update(name, value)
+    root = re.sub(r"/\d+-threads$", "", given or str(own))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder = (
+        f"{root}/{os.environ.get('PJRT_NPROC') or cores()}-threads"
+    )
+    seconds = os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.02")
+    if jax := sys.modules.get("jax"):
+        jax.config.update("jax_compilation_cache_dir", folder)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", float(seconds))
     # An entry that cannot be read or written is compiled as usual.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")

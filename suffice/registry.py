@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import inspect
 import sys
+import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -200,6 +201,10 @@ def load_plugin(path: Path) -> None:
         raise SufficeError(
             f"The plug-in {path} cannot import '{error.name}'. Install it, or put it beside the plug-in."
         ) from error
+    except Exception as error:
+        lines = [own.lineno for own in traceback.extract_tb(error.__traceback__) if own.filename == str(path)]
+        place = f" at line {lines[-1]}" if lines else ""
+        raise SufficeError(f"The plug-in {path} fails{place}. {type(error).__name__}: {error}") from error
 
 
 def _address(entry: str | Callable[..., Any]) -> str:

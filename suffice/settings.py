@@ -82,12 +82,16 @@ def parse_assignments(text: str) -> dict[str, Any]:
             return values
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         pass
-    raise SufficeError(f"Cannot read the settings '{text}'. Write key=value, with commas between.")
+    raise SufficeError(f"Cannot read the settings '{text}'. Write them like a=1, b=[2, 3], c={{d: false}}.")
 
 
-def _value(node: ast.expr) -> Any:
+def _value(node: Any) -> Any:
     if isinstance(node, ast.Name):
         return WORDS.get(node.id, node.id)
     if isinstance(node, ast.Call):
         return ast.unparse(node)
+    if isinstance(node, ast.List):
+        return list(map(_value, node.elts))
+    if isinstance(node, ast.Dict):
+        return {_value(key): _value(own) for key, own in zip(node.keys, node.values, strict=True)}
     return ast.literal_eval(node)

@@ -29,13 +29,10 @@ DRAFT = ".partial-"
 
 def claim(path: Path, kind: str, force: bool) -> None:
     """Refuse a destination that holds anything. `force` admits a file, or a stored thing of the same kind."""
-    if not path.exists():
-        parent = nearest_existing(path)
-        if not (parent.is_dir() and os.access(parent, os.W_OK)):
-            raise SufficeError(
-                f"Cannot write {path}: {parent} is not a writable folder. Choose another path."
-            )
-    elif not _is_empty_folder(path):
+    home = path if _is_empty_folder(path) else nearest_existing(path.resolve().parent)
+    if not (home.is_dir() and os.access(home, os.W_OK)):
+        raise SufficeError(f"Cannot write {path}: {home} is not a writable folder. Choose another path.")
+    if path.exists() and not _is_empty_folder(path):
         if path.is_dir() and kind_at(path) != kind:
             raise SufficeError(f"{path} is not a stored {kind}, so it is left alone. Choose another path.")
         if not force:

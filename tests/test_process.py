@@ -65,3 +65,20 @@ def test_a_script_that_compiles_too_much_drops_its_code_before_the_next_training
         suffice.train("state", pendulum_data, steps=1, network="flat")
         traced(1)
         assert len(traces) == count
+
+
+def test_ctrl_c_during_a_garbage_collection_is_not_lost():
+    script = """
+import gc, signal, time
+from suffice.process import unwind_at_signals
+signal.signal(signal.SIGINT, signal.default_int_handler)
+unwind_at_signals()
+gc.callbacks.append(lambda *_: (gc.callbacks.clear(), signal.raise_signal(signal.SIGINT)))
+try:
+    gc.collect()
+    time.sleep(20)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("stopped\n", "")

@@ -82,3 +82,12 @@ def test_an_empty_folder_is_filled_in_place(tmp_path, monkeypatch):
     store(Path(), mark=1)
     assert read(Path())["mark"] == 1
     assert [path.name for path in tmp_path.iterdir()] == [storage.MANIFEST]
+
+
+def test_a_read_only_destination_is_refused_before_any_work(tmp_path, monkeypatch):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "file").touch()
+    monkeypatch.setattr("os.access", lambda *_: False)
+    for name in ("empty", "file", "new/deeper"):
+        with pytest.raises(SufficeError, match="not a writable folder"):
+            storage.claim(tmp_path / name, "encoder", force=True)

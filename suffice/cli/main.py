@@ -1,17 +1,15 @@
 """The entry point: turns a user's mistake into one message and exit status 2."""
 
-import signal
 import sys
 import warnings
 
 from suffice.cli.commands import app
 from suffice.errors import SufficeError
-from suffice.process import speed_up
+from suffice.process import speed_up, unwind_at_signals
 
 
 def main() -> None:
-    # A polite kill unwinds as Ctrl-C does, which removes any half-written draft.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    unwind_at_signals()
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     speed_up()
     try:

@@ -111,6 +111,15 @@ class Episodes:
             )
         return self.split == SPLITS.index(split)
 
+    def require_endings(self, purpose: str) -> None:
+        """An import drops a terminal step that has no next observation, and with it the step's reward."""
+        if lost := self.origin.get("source", {}).get("dropped", {}).get("terminations"):
+            raise SufficeError(
+                f"{purpose} would miss how {lost:,} episodes ended and what that paid, since their final "
+                "observations are not in the data. Save those too; or, if endings do not matter, import the "
+                "terminations' key as truncated."
+            )
+
     def rows_in(self, split: Split) -> np.ndarray:
         """The indices of a split's observations."""
         return np.flatnonzero(np.repeat(self.episodes_in(split), self.lengths + 1))

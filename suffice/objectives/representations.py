@@ -91,6 +91,10 @@ def _supervised(
 ) -> tuple[NeuralEncoder, Record]:
     """As the ceiling of what can be seen, it has no bottleneck, and room in z for every label."""
     data.spec.require_labels("The supervised reference")
+    if not data.visible[data.rows_in("train")].any():
+        raise SufficeError(
+            "The supervised reference needs labels, and all are masked in the training episodes."
+        )
     training, needed = training.changed(bottleneck=0), sum(label.size for label in data.spec.labels)
     if start is None and training.latent < needed:
         training = training.changed(latent=needed)

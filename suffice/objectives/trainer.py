@@ -52,6 +52,8 @@ def optimise(
     """
     total, held = objective.as_sum(), held or {}
     for _, term in total.terms:
+        if term.needs_rewards:
+            data.require_endings(f"The objective {term.name}")
         if term.needs_rewards and not np.ptp(data.rewards):
             raise SufficeError(f"The objective {term.name} needs rewards, and this dataset's never vary.")
     encoder = _starting_point(data, settings, seed, start, frozen)

@@ -111,7 +111,8 @@ def _joined(given: Any, described: Any, behind: Sequence[Content], made: Any = N
 
 
 def _spelling(world: Any, title: str) -> str:
-    if (name := registry.name_of(world)) not in registry.names("env"):
+    name, names = registry.name_of(world), registry.names("env")
+    if name not in names or (title in names and registry.describe(as_env(title)) == registry.describe(world)):
         return title
     changed = world.model_dump(mode="json", exclude_defaults=True) if isinstance(world, Settings) else {}
     return registry.call(name, {key: repr(value) for key, value in changed.items()})

@@ -17,6 +17,7 @@ from suffice import registry
 from suffice.studies.fingerprints import Content, Files, digest
 
 _ENTRY_POINT = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
+_WEIGHTS = re.compile(r"[^\0]{1,250}\.(pth?|ckpt|safetensors|np[yz]|onnx|pkl|bin|h5|msgpack|keras)")
 _HARMLESS = re.compile(r"sys\.path\b|print\(|(\w+\.)*register\w*\(")
 
 
@@ -80,7 +81,7 @@ class Plugins:
                     records.append(record)
                 else:
                     sources += [file for place in places for file in _python_in(place) if file not in sources]
-        own = self.files.content(sources)
+        own = self.files.content([*sources, *chain.from_iterable(map(_weights, sources))])
         return sources, Content(digest([own.digest, records]), own.stamps)
 
 
@@ -116,6 +117,14 @@ def _imports(file: Path) -> Iterator[str]:
             case _:
                 continue
         yield from filter(str.isidentifier, (re.split(r"[.:]", own)[0] for own in names))
+
+
+def _weights(file: Path) -> list[Path]:
+    """The files of weights that it names, from its own folder or from the current one."""
+    texts = (own.value for own in ast.walk(_parsed(file)) if isinstance(own, ast.Constant))
+    names = [own for own in texts if isinstance(own, str) and _WEIGHTS.fullmatch(own)]
+    paths = ((start / name).resolve() for name in names for start in (file.parent, Path.cwd()))
+    return [path for path in dict.fromkeys(paths) if path.is_file()]
 
 
 def _has_effects(file: Path) -> bool:

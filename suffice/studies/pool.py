@@ -12,15 +12,17 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 from graphlib import TopologicalSorter
+from pathlib import Path
 
 import jax
 import psutil
 
+from suffice import progress
 from suffice.process import cores
 from suffice.studies.attempting import SINGLE_THREAD, Run, with_log
-from suffice.studies.stages import Stage
+from suffice.studies.stages import Folder, Stage
 
-_WORKER_BYTES, _WORKERS_A_GPU = 1.75 * 2**30, 4
+_WORKER_BYTES, _WORKERS_A_GPU, _SECONDS_OF_SILENCE = 1.75 * 2**30, 4, 30
 _WINDOW = 64
 """Stages go in batches of about this many, so that the first comparisons of a long study finish early."""
 
@@ -95,7 +97,12 @@ def run_locally(run: Run, stages: Sequence[Stage], workers: int) -> Generator[tu
                     ready.remove(stage := min(ready, key=partial(priority, worker)))
                     worker.send(run, stage)
                     busy[threads.submit(worker.answer, stage)] = worker, stage
-                for ended in wait(busy, return_when=FIRST_COMPLETED).done:
+                while not (done := wait(busy, _SECONDS_OF_SILENCE, FIRST_COMPLETED).done):
+                    for _, stage in busy.values():
+                        progress.console.print(
+                            f"  {stage.title}: {Folder(Path(run.folder)).latest(stage.name)}"
+                        )
+                for ended in done:
                     worker, stage = busy.pop(ended)
                     idle.append(worker)
                     yield stage, ended.result()

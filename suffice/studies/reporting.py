@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock
 
 from suffice import storage
+from suffice.errors import SufficeError
 from suffice.results import csv_text
 from suffice.studies.fingerprints import digest
 from suffice.studies.outcome import Outcome
@@ -33,6 +34,8 @@ def report(path: str | os.PathLike[str], *, full: bool = False) -> Outcome:
 def write_report(folder: Path, *, full: bool = False, if_stale: bool = False) -> Outcome:
     with storage.reading(folder, "study"):
         pass
+    if not os.access(folder, os.W_OK):
+        raise SufficeError(f"{folder} is read-only. Open its report.html, or copy it to write that again.")
     # Or a slow report could replace a later one.
     with FileLock(folder / "logs" / "report.lock"):
         outcome, earlier = Outcome(folder), _written(folder)

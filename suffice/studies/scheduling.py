@@ -37,9 +37,8 @@ def run_stages(stages: Sequence[Stage], study: Folder, executor: Executor) -> No
                     study.failure(stage.name).unlink(missing_ok=True)
                     raise SufficeError(cause)
                 storage.write_text(study.failure(stage.name), cause)
-            title = stage.name.rpartition("_")[0]
             progress.console.print(
-                f"[{count}/{len(stages)}] {title}: {f'FAILED. {cause}' if cause else 'done'}"
+                f"[{count}/{len(stages)}] {stage.title}: {f'FAILED. {cause}' if cause else 'done'}"
             )
             if progress.is_live():
                 show(count)

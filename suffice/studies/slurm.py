@@ -67,19 +67,21 @@ class _Job:
 
     def __call__(self, run: Run, stages: Sequence[Stage]) -> None:
         speed_up()
-        for stage in stages:
-            self.started, self.work = time.time(), Folder(Path(run.folder)).work(stage.name)
+        for place, stage in enumerate(stages):
+            self.place, self.started = place, time.time()
             attempt(run, stage)
 
-    def checkpoint(self, *arguments: Any) -> Any:
+    def checkpoint(self, run: Run, stages: Sequence[Stage]) -> Any:
         from submitit.helpers import DelayedSubmission
 
-        saves = [own.stat().st_mtime for own in self.work.glob("checkpoints/*/state.npz")]
+        study, name = Folder(Path(run.folder)), stages[self.place].name
+        saves = [own.stat().st_mtime for own in study.work(name).glob("checkpoints/*/state.npz")]
         if time.time() - max([self.started, *saves]) > 60 * self.minutes - 3 * _WARNING_SECONDS:
-            raise SufficeError(
-                f"It reached no checkpoint in a job's {self.minutes} minutes. Raise slurm.minutes."
-            )
-        return DelayedSubmission(self, *arguments)
+            cause = f"It reached no checkpoint in a job's {self.minutes} minutes. Raise slurm.minutes."
+            if not (stages := stages[self.place + 1 :]):
+                raise SufficeError(cause)
+            storage.write_text(study.failure(name), with_log(cause, name))
+        return DelayedSubmission(self, run, stages)
 
 
 def require_slurm(folder: Path) -> None:
@@ -88,7 +90,7 @@ def require_slurm(folder: Path) -> None:
             f"Slurm's {missing[0]} is not on the PATH. Run on a login node, or leave out --slurm."
         )
     if not importlib.util.find_spec("submitit"):
-        raise SufficeError("--slurm needs submitit. Install it: pip install 'suffice[slurm]'.")
+        raise SufficeError("--slurm needs submitit. Install it: pip install submitit")
     if re.search(r"[%\\\r\n]", str(folder.resolve())):
         raise SufficeError(
             f"Slurm reads % and \\ in a log's path as a pattern. Choose an --out other than "
@@ -183,7 +185,12 @@ class _Queue:
             gres=None if own.gpus in (None, "0") else f"gpu:{own.gpus}",
             array_parallelism=self.workers or count,
             dependency=":".join(["afterany", *arrays]) if arrays else None,
-            setup=[*own.setup, *(f"export {name}={value}" for name, value in SINGLE_THREAD.items())],
+            setup=[
+                *own.setup,
+                *(f"export {name}={value}" for name, value in SINGLE_THREAD.items()),
+                # One job is no array, and submitit would take it for the one that it was submitted from.
+                *["unset SLURM_ARRAY_JOB_ID SLURM_ARRAY_TASK_ID"] * (count == 1),
+            ],
             signal_delay_s=_WARNING_SECONDS,
             wckey=None,
             stderr_to_stdout=True,

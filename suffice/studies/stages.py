@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,6 +36,10 @@ class Stage(NamedTuple):
     @property
     def kind(self) -> str:
         return kind_of(self.name)
+
+    @property
+    def title(self) -> str:
+        return self.name.rpartition("_")[0]
 
 
 class Cell(NamedTuple):
@@ -92,6 +96,12 @@ class Folder:
             return self.failure(stage).read_text(encoding="utf-8")
         except FileNotFoundError:
             return ""
+
+    def latest(self, stage: str) -> str:
+        """The last line of its log."""
+        with suppress(OSError, IndexError):
+            return self.log(stage).read_text(encoding="utf-8", errors="replace").splitlines()[-1]
+        return "starting"
 
     def statuses(self, cells: list[Cell]) -> tuple[set[str], dict[str, str]]:
         """The cells' finished stages, and the cause for each cell that failed, by its name."""

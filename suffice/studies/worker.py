@@ -10,21 +10,23 @@ import threading
 from contextlib import suppress
 from queue import SimpleQueue
 
-from suffice.process import speed_up
-from suffice.studies.attempting import Run, attempt
-from suffice.studies.stages import Stage
+from suffice.process import speed_up, unwind_at_signals
 
 
 def serve() -> None:
+    # Ctrl-C reaches the study, which then closes our input.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    unwind_at_signals()
     speed_up()
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    # SIGINT would not do: a shell starts background jobs with it ignored.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     jobs: SimpleQueue[str] = SimpleQueue()
     threading.Thread(target=_listen, args=[jobs], daemon=True).start()
     # While it may still be waiting for a dataset.
     importlib.import_module("suffice.studies.pipeline")
+    from suffice.studies.attempting import Run, attempt
+    from suffice.studies.stages import Stage
+
     while line := jobs.get():
         run, stage = json.loads(line)
         print(json.dumps(attempt(Run(*run), Stage(*stage))), file=answers)
@@ -39,5 +41,5 @@ def _listen(jobs: SimpleQueue[str]) -> None:
 
 
 if __name__ == "__main__":
-    with suppress(KeyboardInterrupt, BrokenPipeError):
+    with suppress(BrokenPipeError):
         serve()

@@ -11,6 +11,7 @@ import suffice
 from suffice import SufficeError
 from suffice.actions import no_action
 from suffice.analysis.probes.heads import Whitening
+from suffice.analysis.reports.comparison import Comparison
 from suffice.encoders.particles import ParticleBelief
 from suffice.encoders.true_model import true_model
 from suffice.spaces import Label
@@ -155,6 +156,29 @@ def test_a_faint_direction_of_a_pretrained_models_width_is_found(data):
     sources[:, 500] = data.labels[:, 0] / data.labels[:, 0].std()
     features = sources / scales @ np.linalg.qr(random.standard_normal((len(scales),) * 2, "f"))[0]
     assert probe(features, data, reference=False, aligned=True).final("probe_r2", "moved") > 0.9
+
+
+def test_wide_noise_on_little_data_scores_chance_and_not_far_below():
+    few = suffice.collect(Trio(), 2000)
+    probes = probe(
+        np.random.default_rng(0).normal(size=(len(few.labels), 256)), few, reference=False, aligned=True
+    )
+    assert min(probes.final(f"{kind}_r2", "noise") for kind in ("linear", "probe")) > -0.15
+
+
+def test_one_test_episode_never_calls_a_label_lost_or_not_observable():
+    few = suffice.collect("pendulum", 600, seed=2)
+    probes = probe("truth", few, reference=suffice.train("supervised", few, steps=20))
+    assert "inconclusive" in probes.verdicts.values()
+    assert set(probes.verdicts.values()) <= {"kept", "inconclusive"}
+    assert Comparison("", probes.rows).finding("truth").count("one test episode") == 1
+
+
+def test_a_label_that_training_never_shows_has_no_score(data):
+    visible = data.visible.copy()
+    visible[data.rows_in("train"), 0] = False
+    probes = suffice.probe("raw", replace(data, visible=visible), reference=False, audit="aliasing")
+    assert np.isnan([probes.final(metric, "moved") for metric in ("probe_r2", "aliased_share")]).all()
 
 
 def test_the_mean_is_scored_beside_the_sample(data):

@@ -40,6 +40,15 @@ def test_the_latex_compiles_with_no_package(tmp_path):
     assert result.returncode == 0, result.stdout
 
 
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_a_wide_table_fits_the_line(tmp_path):
+    (tmp_path / "table.tex").write_text(latex(Table("t", ["a long title"] * 12, [["-1.00"] * 12])))
+    paper = r"\documentclass{article}\usepackage{graphicx}\begin{document}\input{table}\end{document}"
+    (tmp_path / "paper.tex").write_text(paper)
+    said = subprocess.check_output(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, text=True)
+    assert "Overfull" not in said
+
+
 def test_tables_whose_names_differ_only_in_signs_get_their_own_files():
     paper = Paper({})
     for title in ("../a/b", "A_b"):

@@ -1,6 +1,5 @@
 import json
 import shlex
-import signal
 import sys
 
 import pytest
@@ -11,7 +10,7 @@ from suffice.cli.main import main
 @pytest.fixture
 def run(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr("suffice.cli.main.unwind_at_signals", lambda: None)
 
     def run(line, status=0):
         monkeypatch.setattr(sys, "argv", ["suffice", *shlex.split(line)])

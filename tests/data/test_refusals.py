@@ -3,6 +3,7 @@ import subprocess
 import sys
 import zipfile
 
+import gymnasium
 import h5py
 import numpy as np
 import pytest
@@ -118,3 +119,34 @@ for name, heavy in [("out", {"h5py", "pandas", "pyarrow", "jax"}), ("a.npz", {"j
     print(heavy & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "set()\nset()\n"
+
+
+def test_parallel_worlds_with_sparse_rewards_are_asked_how_they_reset():
+    worlds, rows = gymnasium.make_vec("FrozenLake-v1", 4), []
+    worlds.action_space.seed(0)
+    seen, _ = worlds.reset(seed=0)
+    for _ in range(100):
+        after, *outcome, _ = worlds.step(action := worlds.action_space.sample())
+        rows.append((seen, action, *outcome))
+        seen = after
+    names = "observations", "actions", "rewards", "terminations", "truncations"
+    log = dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
+    with pytest.raises(SufficeError, match="autoreset=next_step"):
+        suffice.load(log, first_axis="time")
+    data = suffice.load(log, first_axis="time", autoreset="next_step")
+    assert set(data.observations[data.first_row].argmax(1)) == {0}
+    assert data.terminated.sum() == log["terminations"][:-1].sum()
+
+
+def test_infos_beside_as_many_observations_are_asked_which_state_they_describe():
+    log = flat(steps(successors=True), "labels", infos={"x": np.arange(67.0)})
+    with pytest.raises(SufficeError, match="label_rows=after"):
+        suffice.load(log)
+    assert suffice.load(log, label_rows="after").labels[1:3, 0].tolist() == [0, 1]
+
+
+def test_what_needs_endings_refuses_data_that_lost_them():
+    data = suffice.load(flat(steps()))
+    for work in (lambda: suffice.train("reward", data), lambda: suffice.forecast("raw", data)):
+        with pytest.raises(SufficeError, match="how 8 episodes ended"):
+            work()

@@ -58,14 +58,16 @@ def test_labels_are_categorical_when_they_count_few_things():
         "_lives": row % 2 == 1,
         "text": np.full(ROWS, "hello"),
     }
-    data = suffice.load(flat(steps(), "labels", infos=infos))
+    data = suffice.load(flat(steps(), "labels", infos=infos), label_rows="before")
     classes = {"door": 2, "fruit": None, "lives": 4, "room": 3, "score": None, "side": 2}
     assert data.spec.labels == tuple(Label(name=f"infos/{key}", classes=own) for key, own in classes.items())
     assert data.labels[:2].tolist() == [[1, 0, 0, 0, 0, 0], [0, 0, 3, 1, 1, 1]]
     assert data.visible[:2, 1:3].tolist() == [[True, False], [False, True]]
     summary = suffice.inspect(data)
     assert (summary.non_finite, summary.unused) == ({"infos/fruit": 33}, ["infos/_lives", "infos/text"])
-    data = suffice.load(flat(steps(), infos=infos), labels="infos/room", continuous="infos/room")
+    data = suffice.load(
+        flat(steps(), infos=infos), labels="infos/room", continuous="infos/room", label_rows="before"
+    )
     assert data.spec.labels == (Label(name="infos/room"),)
 
 
@@ -128,3 +130,17 @@ def test_images_that_cannot_be_told_are_asked_about():
     data = suffice.load(arrays, pixel_range=(-1, 1), channels="first")
     np.testing.assert_array_equal(data.observations, pixels.transpose(0, 2, 3, 1), strict=True)
     assert suffice.load(arrays, pixel_range="none").spec.observations.shape == (768,)
+
+
+def test_a_done_that_falls_on_the_step_limit_is_a_truncation():
+    log = flat(steps(successors=True))
+    log["dones"] = log.pop("terminations") | log.pop("truncations")
+    check(suffice.load(log, step_limit=8), labels="before")
+
+
+def test_a_declared_member_is_observed_whatever_its_name(tmp_path):
+    made, box = episodes(), {"type": "Box", "dtype": "float32", "shape": [3], "low": -99, "high": 99}
+    for own in made:
+        own["observations"] = dict.fromkeys(("piece", "next_piece"), own["observations"])
+    seen = {"type": "Dict", "subspaces": {"piece": box, "next_piece": box}}
+    assert suffice.load(save_minari(tmp_path, made, observation_space=seen)).spec.observations.size == 6

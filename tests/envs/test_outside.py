@@ -13,6 +13,7 @@ import suffice
 from suffice import SufficeError
 from suffice.data import WindowSampler
 from suffice.envs import Gymnasium, Gymnax, host
+from suffice.envs.outside.spaces import actions_of
 from suffice.policy import RandomPolicy
 from suffice.rl.returns import final_returns
 
@@ -225,3 +226,54 @@ def test_ple_frames_agree_with_its_labels():
         (data.observations[:, 60, :, 2] > 0).argmax(1)[data.first_row], paddle[data.first_row]
     )
     assert np.median(np.abs((data.observations[:, 60, :, 2] == 255).argmax(1) - paddle)) == 0
+
+
+def showing(low, high, value):
+    space = gym.spaces.Box(low, high, (8, 8, 3))
+    return lambda: gym.wrappers.TransformObservation(
+        Counter(), lambda _: np.full(space.shape, value, "f"), space
+    )
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: gym.wrappers.NormalizeObservation(gym.make("Pendulum-v1")), "NormalizeObservation"),
+        (lambda: gym.wrappers.vector.NormalizeReward(gym.make_vec("Pendulum-v1", 2)), "NormalizeReward"),
+        (showing(0, 255, 0.5), "rounded away"),
+    ],
+)
+def test_a_world_that_would_be_misread_is_refused(make, message):
+    with pytest.raises(SufficeError, match=message):
+        suffice.collect(make, 5)
+
+
+def test_pixels_round_zero_are_an_image():
+    assert np.unique(suffice.collect(showing(-1, 1, 0.2), 5).observations).tolist() == [153]
+
+
+def test_a_vectors_own_time_limit_holds():
+    data = suffice.collect(lambda: gym.make_vec("Pendulum-v1", 2, max_episode_steps=210), 420)
+    assert data.lengths.tolist() == [210, 210]
+
+
+def test_whole_number_actions_are_rounded():
+    _, native = actions_of(gym.spaces.Box(-2, 2, (3,), int))
+    assert native(np.array([1.99, -0.9, 0.2])).tolist() == [2, -1, 0]
+
+
+def test_labels_keep_their_names_and_a_discrete_observation_gives_categories():
+    labels = Gymnasium("Blackjack-v1", labels="observation").spec.labels
+    assert [(own.name, own.classes) for own in labels] == [
+        (f"observation[{index}]", count) for index, count in enumerate((32, 11, 2))
+    ]
+    # Its state is an array after a reset, and a tuple after a step.
+    data = suffice.collect("MountainCar-v0(labels=state)", 5)
+    np.testing.assert_allclose(data.labels, data.observations, atol=1e-6)
+
+
+def test_options_are_typed_as_other_settings_are():
+    data = suffice.collect("FrozenLake-v1(options={is_slippery: false})", 300)
+    # From the start, 0, the actions left and up go nowhere.
+    stays = data.observations[data.first_row + 1].argmax(1) == 0
+    np.testing.assert_array_equal(stays, np.isin(data.actions[data.first_step], (0, 3)))

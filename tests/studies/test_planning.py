@@ -10,7 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from lamps import STUDY, write_study
 
 import suffice
-from suffice import SufficeError
+from suffice import SufficeError, registry
 from suffice.cli.assignments import parse_settings
 from suffice.studies import fingerprints
 from suffice.studies.definition import read_study
@@ -94,9 +94,10 @@ def test_a_setting_reaches_each_world_and_each_term_that_has_it(file):
     }
 
 
-@pytest.mark.parametrize("name", ["ours.py", "beside.py", "further.py", "weights.bin"])
+@pytest.mark.parametrize("name", ["ours.py", "beside.py", "further.py", "weights.bin", "named.pt"])
 def test_a_plug_ins_content_and_all_that_it_imports_or_reads_reach_its_own_stages(file, name):
-    texts = {"ours.py": OBJECTIVE, "beside.py": "import further", "further.py": "x = 1", "weights.bin": "1"}
+    texts = {"ours.py": OBJECTIVE, "beside.py": "import further", "further.py": "path = 'named.pt'"}
+    texts |= {"weights.bin": "1", "named.pt": "1"}
     for own, text in texts.items():
         file.with_name(own).write_text(text)
     settings = {
@@ -140,6 +141,17 @@ def test_a_new_simulator_behind_a_gymnasium_world_changes_every_stage(file, monk
     assert planned(file, envs="Simulated-v0", representations="state").cells == before.cells
     simulator.write_text("class Physics: gravity = 1.6")
     assert not planned(file, envs="Simulated-v0", representations="state").stages.keys() & before.stages
+
+
+def test_a_dataset_finds_the_plug_ins_world_that_it_was_collected_from(file):
+    file.with_name("hill.py").write_text(
+        "import suffice\n@suffice.register('env', 'hill')\n"
+        "def hill(): return suffice.envs.Gymnasium('MountainCar-v0', labels=lambda seen, *_: {'x': seen[0]})"
+    )
+    registry.load_plugin(file.with_name("hill.py"))
+    suffice.collect("hill", 10, out="data")
+    found = planned(file, envs=[], datasets="data", representations="truth", plugins="hill.py")
+    assert {own.given["env"] for own in found.stages.values() if own.kind == "agents"} == {"hill"}
 
 
 def test_an_override_keeps_the_rest_of_its_table(file):

@@ -16,6 +16,8 @@ from lamps import COMMAND, NASTY, write_study
 import suffice
 from suffice import SufficeError
 from suffice.studies import pool, slurm
+from suffice.studies.attempting import Run
+from suffice.studies.stages import Folder, Stage
 
 
 @pytest.fixture(scope="module")
@@ -371,10 +373,13 @@ def test_an_exact_study_reads_its_files_from_beside_itself(tmp_path):
 
 
 def test_a_slurm_job_that_used_its_time_without_a_checkpoint_is_not_queued_again(tmp_path):
-    job = slurm._Job(60)
-    job.started, job.work = time.time() - 59 * 60, tmp_path
+    job, run = slurm._Job(60), Run(str(tmp_path), [], [], "")
+    stuck, later = (Stage(f"agents/{name}", 0, {}, {}, {}, "", 0) for name in ("stuck", "later"))
+    job.started, job.place = time.time() - 59 * 60, 0
     with pytest.raises(SufficeError, match=r"Raise slurm\.minutes"):
-        job.checkpoint()
-    (tmp_path / "checkpoints" / "loop-0").mkdir(parents=True)
-    (tmp_path / "checkpoints" / "loop-0" / "state.npz").touch()
-    assert job.checkpoint().function is job
+        job.checkpoint(run, [stuck])
+    assert job.checkpoint(run, [stuck, later]).args == (run, [later])
+    assert "slurm.minutes" in Folder(tmp_path).cause(stuck.name)
+    (saves := tmp_path / "work/agents/stuck/checkpoints/loop-0").mkdir(parents=True)
+    (saves / "state.npz").touch()
+    assert job.checkpoint(run, [stuck, later]).args == (run, [stuck, later])

@@ -16,7 +16,7 @@ from suffice.spaces import Label
 
 BEST_ACTION, OBSERVATION = "best action", "observation"
 _ANCHORS, _POOL, _WIDEST = 512, 4096, 256
-_NEAR, _NOISE_WIDTHS, _NEIGHBOURS = 0.05, 1.0, 5
+_NEAR, _NOISE_WIDTHS, _NEIGHBOURS, _FURTHEST = 0.05, 1.0, 5, 1 / 3
 _ALIKE, _APART = 0.25, 1.0
 _EXAMPLES, _CLUTTER = 2, 0.005
 
@@ -55,7 +55,9 @@ def aliasing(subject: Subject, q: np.ndarray | None) -> tuple[list[Row], list[Al
     usual = float(np.sqrt((distances**2).mean())) or 1.0
     distances[episode[anchors, None] == episode] = np.inf
     close = distances <= (near or _NEAR * usual)
-    neighbours = np.isfinite(distances) & (distances <= np.sort(distances, 1)[:, :_NEIGHBOURS][:, -1:])
+    neighbours = (distances <= _FURTHEST * usual) & (
+        distances <= np.sort(distances, 1)[:, :_NEIGHBOURS][:, -1:]
+    )
     together = {BEST_ACTION: close, OBSERVATION: close}
     if data.spec.labels:
         readings = subject.decoders.read((subject.mean or subject).features, pool)[-1]
@@ -76,7 +78,11 @@ def aliasing(subject: Subject, q: np.ndarray | None) -> tuple[list[Row], list[Al
     for target, differ, counts in _differences(subject, pool, q):
         candidates = np.where(together[target] & differ, clutter, np.inf)
         found = np.isfinite(candidates).any(1).sum()
-        rows.append(measured("aliased_share", found / (counts[anchors].sum() or np.nan), target=target))
+        rows.append(
+            measured(
+                "aliased_share", found / counts[anchors].sum() if differ.any() else np.nan, target=target
+            )
+        )
         for _ in range(_EXAMPLES):
             both = list(np.unravel_index(candidates.argmin(), candidates.shape))
             if np.isfinite(candidates[*both]):

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from suffice import progress
 from suffice.analysis.audit.aliasing import Aliased, aliasing
 from suffice.analysis.audit.controls import curve_rows, shuffled_rows, visited_rows
 from suffice.analysis.audit.transitions import transition_rows
@@ -56,12 +57,13 @@ def audited(
 ) -> Evidence:
     data, found, q = subject.data, Evidence(), None
     if "values" in parts and has_values(data.spec):
-        if critic is None and env is not None:
-            critic = (
-                ExactCritic.of(env)
-                if isinstance(env, Tabular)
-                else LearnedCritic.of(control("truth", env, seed=subject.seed, episodes=1).policy)
+        if critic is None and isinstance(env, Tabular):
+            critic = ExactCritic.of(env)
+        elif critic is None and env is not None:
+            progress.console.print(
+                "Training SAC on the true state, for the value probe. --critic reuses one."
             )
+            critic = LearnedCritic.of(control("truth", env, seed=subject.seed, episodes=1).policy)
         if critic is None:
             found.notes.append("The value probe needs the data's world (--env), or a truth agent (--critic).")
         else:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from suffice.analysis.audit.aliasing import Aliased
 from suffice.analysis.audit.tables import shown_value
@@ -55,6 +55,7 @@ def data_curves(comparison: Comparison) -> Figure:
             scores = np.maximum([*curve, comparison.scores(name, label).mean()], -0.08)
             axes.plot(sizes, scores, "o-", color=colour(comparison, name), markersize=3, gid=name)
         axes.set_title(comparison.label_title(label), fontsize=11)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
         axes.tick_params(labelsize=8)
     add_legend(figure)

@@ -123,6 +123,7 @@ def transition_rows(subject: Subject) -> list[Row]:
         train,
         validation,
         subject.seed,
+        title="transitions",
         steps=_STEPS,
         batch=_BATCH,
         learning_rate=_LEARNING_RATE,

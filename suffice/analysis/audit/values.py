@@ -79,6 +79,7 @@ def value_rows(subject: Subject, critic: Critic, q: np.ndarray, env: AnyEnv | No
         train,
         validation,
         seed,
+        title="values",
         steps=_STEPS,
     )
     read = fitted.read(features, test) * spreads

@@ -81,6 +81,7 @@ def forecast(
     default the world that the data came from, plans made in the ensemble are also tried for real.
     """
     expect(data, Episodes, A_DATASET)
+    data.require_endings("A forecast")
     chosen, world = Forecasting(**settings), world_of(data, env)
     require_causal(encoder := as_encoder(encoder, data.spec, world))
     if isinstance(encoder, Encoder):

@@ -92,6 +92,7 @@ def fit_decoders(
         train,
         data.rows_in("validation"),
         seed,
+        title="labels",
         steps=steps,
     )
     return Decoders(fitted, targets)

@@ -18,7 +18,7 @@ from suffice.scaling import Scaling, chunks_of, fit_scaling, scaled
 _WHITENED_COLUMNS, _WHITENING_ROWS = (1024, 4096), 50_000
 _FAR, _FEW = 10.0, 10
 _STEPS_TOGETHER, _BYTES_TOGETHER = 100, 2**21
-_CHECKPOINTS, _ROWS_AT_ONCE, _VALIDATION_ROWS = 10, 1024, 8192
+_CHECKPOINTS, _ROWS_AT_ONCE, _VALIDATION_ROWS = (10, 50), 1024, 8192
 
 
 class Whitening(struct.PyTreeNode):
@@ -96,18 +96,30 @@ def fit_heads(
     validation: np.ndarray,
     seed: int,
     *,
+    title: str,
     steps: int = 2000,
     batch: int = 128,
     learning_rate: float = 1e-2,
 ) -> Fitted:
     """`heads(whitening, batch_of(rows))` gives a loss for each of its submodules, by name.
 
-    They share no weight, and each keeps its best checkpoint on the validation rows.
+    They share no weight, and each keeps its best checkpoint on the validation rows, or else reads nothing.
     """
     held_out = _whole_chunks(seeds.generator(seed, "validation").permutation(validation)[:_VALIDATION_ROWS])
     example = batch_of(train[:1])
     params = _initial(heads, seeds.key(seed, "probe weights"), whitening, example)["params"]
-    best, lowest = dict(params), dict.fromkeys(params, np.inf)
+
+    def losses_at(params: Params) -> dict[str, float]:
+        parts = jax.device_get(
+            [Fitted(heads, params, whitening).apply("__call__", batch_of(rows)) for rows in held_out]
+        )
+        return {name: sum(own[name] for own in parts) for name in params}
+
+    best = jax.tree.map(np.zeros_like, dict(params))
+    lowest = losses_at(best)
+    # A small set is learned by heart within a few passes, and is quick to check.
+    affordable = _CHECKPOINTS[0] * _VALIDATION_ROWS // held_out.size
+    count = int(np.clip(min(steps * batch // len(train), affordable), *_CHECKPOINTS))
     fitting = _BYTES_TOGETHER // (batch * sum(own.nbytes for own in jax.tree.leaves(example)))
     together = int(np.clip(fitting, 1, _STEPS_TOGETHER))
 
@@ -124,14 +136,12 @@ def fit_heads(
         steps=steps,
         learning_rate=learning_rate * min(1, (64 / len(whitening.low)) ** 0.5),
         seed=seed,
-        checkpoints=_CHECKPOINTS,
+        checkpoints=count,
     )
-    with progress.track("probing", steps) as report:
+    with progress.track(f"probing {title}", steps) as report:
         for at in checkpoints:
-            now = Fitted(heads, at.params, whitening)
-            losses = jax.device_get([now.apply("__call__", batch_of(rows)) for rows in held_out])
-            for name in params:
-                if (loss := sum(own[name] for own in losses)) <= lowest[name]:
+            for name, loss in losses_at(at.params).items():
+                if loss <= lowest[name]:
                     best[name], lowest[name] = at.params[name], loss
             report(at.step)
     return Fitted(heads, best, whitening)

@@ -13,7 +13,7 @@ from suffice.analysis.audit.tables import Audit
 from suffice.analysis.probes.alignment import doubts
 from suffice.analysis.probes.decoders import KINDS, commonest_share, score, score_name
 from suffice.analysis.probes.subject import Subject
-from suffice.analysis.probes.verdicts import Verdict, judge, skill
+from suffice.analysis.probes.verdicts import FEWEST_TEST_EPISODES, Verdict, judge, skill
 from suffice.analysis.reports.comparison import Comparison
 from suffice.analysis.reports.reported import Reported
 from suffice.analysis.reports.tables import Table
@@ -49,8 +49,13 @@ class Probes(Reported):
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
+        enough = bool(self.labels) and self.final("test_episodes") >= FEWEST_TEST_EPISODES
         return {
-            label.name: judge(self.skill(label), self.skill(label, "supervised")) for label in self.labels
+            label.name: judge(
+                max(self.skill(label, kind) for kind in KINDS),
+                self.skill(label, "supervised") if enough else math.nan,
+            )
+            for label in self.labels
         }
 
     @property
@@ -152,6 +157,8 @@ def probe(
         raise SufficeError(" ".join(["Nothing is left to probe.", *found.notes]))
     if subject.encoder is None and not aligned:
         found.notes += doubts(related, probes.verdicts.values())
+    if probes.labels and probes.final("test_episodes") < FEWEST_TEST_EPISODES:
+        found.notes.append("One test episode cannot show that a label is lost. Collect more episodes.")
     rows = subject.named([*probes.rows, *found.rows])
     return replace(probes, rows=rows, aliased=tuple(found.aliased), notes=(*subject.notes, *found.notes))
 
@@ -166,7 +173,10 @@ def _label_probes(subject: Subject, reference: Encoder | bool, related: bool) ->
     linear, readings = subject.decoders.pairs(subject.features, data, test)
     rows = [row for label in labels for row in _rows(label, linear[label.name], readings[label.name])]
     rows += [measured("coverage", covered[label.name].covered, target=label.name) for label in labels]
+    rows.append(measured("test_episodes", data.episodes_in("test").sum()))
     rows += rescored("mean", subject.mean) if subject.mean else []
+    if not data.visible.any():
+        reference = False
     if not related and Verdict.KEPT not in Probes(tuple(rows), labels, readings).verdicts.values():
         # With no reference nothing can be called lost, which features in the wrong order would not show.
         reference = False

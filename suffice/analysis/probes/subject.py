@@ -1,7 +1,7 @@
 """What every part of an audit reads."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,7 +25,7 @@ from suffice.results import Row, labelled
 
 _UNKNOWN_DATA = (
     "This encoder's training data is unknown. If it saw the test episodes these scores may be too high; "
-    "`suffice export` writes the split."
+    "the export command writes the split."
 )
 
 
@@ -37,6 +37,11 @@ class Subject:
     features: np.ndarray
     data: Episodes
     seed: int
+
+    def __post_init__(self) -> None:
+        """No probe can learn a label that training never shows, so it counts as masked throughout."""
+        if not (shown := self.data.visible[self.data.rows_in("train")].any(0)).all():
+            object.__setattr__(self, "data", replace(self.data, visible=self.data.visible & shown))
 
     @classmethod
     def of(cls, encoder: Encoder | Smoothed, data: Episodes, seed: int) -> "Subject":

@@ -8,6 +8,10 @@ MARGIN = 0.3
 """How far a skill may fall short of the supervised reference's before the label counts as lost."""
 
 
+FEWEST_TEST_EPISODES = 2
+"""One episode may lie wholly outside what a probe was fitted on, so failing on it shows nothing."""
+
+
 class Verdict(StrEnum):
     KEPT = "kept"
     LOST = "lost"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from suffice.analysis.probes.verdicts import Verdict, agreed, judge, skill
+from suffice.analysis.probes.verdicts import FEWEST_TEST_EPISODES, Verdict, agreed, judge, skill
 from suffice.results import Row, number
 
 SHORTFALL = 0.2
@@ -91,13 +91,18 @@ class Comparison:
 
     def skills(self, representation: str, label: str) -> list[float]:
         chances = np.nan_to_num(self.values(representation, "chance_accuracy", label))
-        return [skill(*pair) for pair in zip(self.scores(representation, label), chances, strict=True)]
+        best = np.fmax(self.scores(representation, label), self.scores(representation, label, "linear"))
+        return [skill(*pair) for pair in zip(best, chances, strict=True)]
 
     def verdict(self, representation: str, label: str) -> Verdict:
         return agreed(self._verdicts(representation, label))
 
     def _verdicts(self, representation: str, label: str) -> list[Verdict]:
-        return list(map(judge, self.skills(representation, label), self.skills("supervised", label)))
+        ceilings = np.where(self._too_few(representation), np.nan, self.skills("supervised", label))
+        return list(map(judge, self.skills(representation, label), ceilings))
+
+    def _too_few(self, representation: str) -> np.ndarray:
+        return self.values(representation, "test_episodes") < FEWEST_TEST_EPISODES
 
     def curves(self, representation: str, metric: str, target: str = "") -> pd.DataFrame:
         """Steps down, seeds across."""
@@ -144,7 +149,10 @@ class Comparison:
         statuses = self._statuses[representation]
         unknown = ["its training data is unknown, and may hold the test episodes"] * (UNKNOWN in statuses)
         for status in _NO_AGENT.keys() & statuses:
-            return "; ".join(filter(None, [*self._losses(representation), _NO_AGENT[status], *unknown]))
+            return (
+                "; ".join(filter(None, [*self._losses(representation), _NO_AGENT[status], *unknown]))
+                or "no labels to read, and no agent"
+            )
         outcome = f"return {number(self.values(representation, 'return').mean())}"
         if representation == "truth":
             if self._reference_fails:
@@ -153,6 +161,8 @@ class Comparison:
             return outcome + " (below a fixed policy, so the agent limits the returns here)" * bool(beaten)
         if "truth" in self.representations and not self.trouble("truth"):
             outcome += f" against {number(self.values('truth', 'return').mean())} with the true state"
+        elif not math.isnan(uniform := self.pooled("uniform_return")):
+            outcome += f" against {number(uniform)} for uniform actions"
         caveat = self._return_caveat(representation)
         return "; ".join(
             [*self._losses(representation), outcome + (f" ({caveat})" if caveat else ""), *unknown]
@@ -212,7 +222,9 @@ class Comparison:
 
     def _doubt(self, representation: str, label: str) -> str:
         if np.isnan(self.skills(representation, label)).any():
-            return "no variation in the test episodes"
+            return "masked, or with no variation in the test episodes"
+        if self._too_few(representation).any():
+            return "one test episode is too few"
         if np.isnan(self.skills("supervised", label)).any():
             return "no supervised reference"
         return (

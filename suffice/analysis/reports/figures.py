@@ -35,7 +35,11 @@ def overview(comparison: Comparison) -> Figure:
     """The representation-by-label heat map, with each representation's return beside its row."""
     names = comparison.representations
     figure = Figure(
-        figsize=(WIDTH, 1.3 + (0.56 if len(names) < 9 else 0.44) * len(names)), layout="constrained"
+        figsize=(
+            max(WIDTH, 4 + 1.15 * len(comparison.labels)),
+            1.3 + (0.56 if len(names) < 9 else 0.44) * len(names),
+        ),
+        layout="constrained",
     )
     if comparison.labels and comparison.has_returns:
         kept, returns = figure.subplots(1, 2, sharey=True, width_ratios=[max(len(comparison.labels), 2), 2.4])

@@ -4,6 +4,7 @@ import base64
 import io
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -46,8 +47,11 @@ class Paper:
             note += " ± is the 95% interval over seeds." * any(
                 "±" in cell for row in own.rows for cell in row
             )
+            # A cell for every seed would not fit a page. They are all in results.csv.
+            kept = [name != "by seed" for name in own.header]
+            header, *rows = (list(compress(row, kept)) for row in (own.header, *own.rows))
             table, path = (
-                own._replace(title=f"{self.title}: {own.title}", note=note),
+                Table(f"{self.title}: {own.title}", header, rows, note),
                 self._path("tables", own.title),
             )
             self.files |= {f"{path}.tex": latex(table).encode(), f"{path}.md": markdown(table).encode()}

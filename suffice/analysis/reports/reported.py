@@ -18,12 +18,15 @@ class Reported(Results):
         """Any other files that belong beside the page."""
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Write a folder with `report.html` and `results.csv`."""
+        """Write a folder with `report.html`, its figures and tables, and `results.csv`."""
         # Drawing imports matplotlib, which printing does not need.
         from suffice.analysis.reports.page import render_page
+        from suffice.analysis.reports.paper import Paper
 
         with storage.new_folder(Path(path), "report", force) as folder:
-            storage.write_text(folder / "report.html", render_page(**self.page()))
+            page, files = self.page(), dict[str, bytes]()
+            storage.write_text(folder / "report.html", render_page(**page, paper=Paper(files, page["title"])))
+            storage.write_files(folder, files)
             storage.write_text(folder / "results.csv", self.to_csv())
             self.write_extras(folder)
             storage.write_manifest(folder, "report", {})

@@ -30,6 +30,7 @@ _ACCENTS = dict(
         strict=True,
     )
 )
+_FIGURE = re.compile(r"[-\d.,%± ]*")
 _RULES = "".join(rf"\providecommand{{\{name}rule}}{{\hline}}" for name in ("top", "mid", "bottom"))
 
 
@@ -45,17 +46,22 @@ class Table(NamedTuple):
 
 
 def latex(table: Table) -> str:
-    """A tabular that needs no package, and takes its rules from booktabs where that is loaded."""
+    """It needs no package. With booktabs it takes its rules from there, and with graphicx it fits a line."""
     header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (table.header, *table.rows))
     width = len(table.header)
+    sides = "".join(
+        "r" if all(_FIGURE.fullmatch(row[at]) for row in table.rows) else "l" for at in range(width)
+    )
     return "\n".join(
         [
             f"% {_latex(table.title)}",
             _RULES + "%",
-            rf"\begin{{tabular}}{{{'l' * width}}}",
+            rf"\sbox8{{\begin{{tabular}}{{{sides}}}",
             *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
             rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {_latex(table.note)}}}",
-            "\\end{tabular}\n",
+            r"\end{tabular}}%",
+            r"\ifdim\wd8>\linewidth\ifdefined\resizebox\sbox8{\resizebox{\linewidth}{!}{\usebox8}}\fi\fi",
+            "\\noindent\\usebox8\n",
         ]
     )
 

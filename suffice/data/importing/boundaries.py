@@ -39,13 +39,17 @@ def find_boundaries(table: Table) -> Boundaries:
     known = _block_ends(table) | marked if stated is None else stated
     rows = _convention(table, blank, known | (flagged & (stated is None)), observed)
     if _resets_a_step_late(table, flagged, stated):
-        rows, late = "final", ~_block_ends(table)
+        # An ending in a world's last row has no final observation, and the step before it did not end.
+        rows, late = "final", ~(_block_ends(table) | _world_ends(table))
+        terminated = terminated & late
     else:
         # Where the final observation has a row, the flag may be there or on the step before.
         late = np.roll(known | blank, -1) & ~known & (rows == "final")
     terminated, flagged = _delayed(terminated, late), _delayed(flagged, late)
     last = known | (flagged if stated is None else _with_flags(table, stated, flagged))
     last = _limited(table, last | marked | _gaps(table, last | marked), rows)
+    if not (table.roles["terminated"] or table.roles["continues"] or table.roles["truncated"]):
+        terminated = terminated & ~_at_the_limit(table, last, rows)
     block_ends = last if table.holds == "everything" else _block_ends(table)
     blocks = int(last.sum()) if table.holds == "everything" else len(table.sizes)
 
@@ -78,6 +82,11 @@ def _block_ends(table: Table) -> np.ndarray:
     return _at(table, np.cumsum(table.sizes))
 
 
+def _world_ends(table: Table) -> np.ndarray:
+    world = counter(table, "world")
+    return np.zeros(table.steps, bool) if world is None else _changes(world)
+
+
 def _delayed(flags: np.ndarray, late: np.ndarray) -> np.ndarray:
     return (flags & ~late) | np.roll(flags & late, 1)
 
@@ -91,8 +100,7 @@ def _stated_ends(table: Table, observed: int) -> np.ndarray | None:
     if table.holds != "everything":
         return _block_ends(table) if table.holds == "episode" else None
     if (episode := counter(table, "episode")) is not None:
-        world = counter(table, "world")
-        return _changes(episode) | (world is not None and _changes(world))
+        return _changes(episode) | _world_ends(table)
     for role in ("lengths", "offsets"):
         if (values := table.values(role)) is None:
             continue
@@ -167,13 +175,11 @@ def _resets_a_step_late(table: Table, flagged: np.ndarray, stated: np.ndarray | 
     if table.reading.autoreset or table.reading.rows or stated is not None:
         return table.reading.autoreset == "next_step"
     rewards, after = table.values("rewards", table.steps), np.flatnonzero(flagged & ~_block_ends(table)) + 1
-    if (
-        rewards is not None
-        and rewards[0]
-        and not rewards[after].any()
-        and (rewards == 0).mean() ** len(after) < 0.01
-    ):
-        raise _which_autoreset("Every row after an ending has a reward of 0")
+    if rewards is not None and len(after) and not rewards[after].any():
+        # Parallel worlds were most likely a vector, so there zeros need not be rare to be suspect.
+        parallel = (table.holds == "stream" or table.roles["world"]) and not table.roles["next_observations"]
+        if parallel or (rewards[0] and (rewards == 0).mean() ** len(after) < 0.01):
+            raise _which_autoreset("Every row after an ending has a reward of 0")
     return False
 
 
@@ -229,13 +235,16 @@ def _with_flags(table: Table, stated: np.ndarray, flagged: np.ndarray) -> np.nda
 
 
 def _limited(table: Table, last: np.ndarray, rows: Rows) -> np.ndarray:
-    if (world := counter(table, "world")) is not None:
-        last = last | _changes(world)
+    last = last | _world_ends(table)
+    return last | _at_the_limit(table, last, rows)
+
+
+def _at_the_limit(table: Table, last: np.ndarray, rows: Rows) -> np.ndarray:
     if not isinstance(table.reading.step_limit, int):
-        return last
+        return np.zeros_like(last)
     row = np.arange(table.steps)
     so_far = row + 1 - np.maximum.accumulate(row * np.roll(last, 1))
-    return np.asarray(last | (so_far % (table.reading.step_limit + (rows != "steps")) == 0))
+    return np.asarray(so_far % (table.reading.step_limit + (rows != "steps")) == 0)
 
 
 def _require_every_end_flagged(table: Table, flagged: np.ndarray) -> None:

@@ -100,9 +100,15 @@ def _aligned(pairs: Pairs, key: str) -> Column:
     table = pairs.table
     column, when = table.column(key), table.reading.label_rows
     later = keys.successors([key], table.keys).get(key)
-    if len(column) < len(table.column(table.roles["observations"][0])) and not (when or later):
+    observed = len(table.column(table.roles["observations"][0]))
+    # An info comes with a step's result, except in D4RL, which stores qpos before the step.
+    is_info = keys.plain(key).startswith("info") and "infos/qpos" not in table.keys
+    unclear = len(column) < observed or (
+        is_info and len(column) == table.steps and pairs.ends.rows == "steps"
+    )
+    if unclear and not (when or later):
         raise SufficeError(
-            f"{key} has T rows for T + 1 observations. Give {option('label_rows=after')} if each came with a "
+            f"{key} has T rows for T + 1 states. Give {option('label_rows=after')} if each came with a "
             "step's result, as infos do, or label_rows=before if it describes where the step began; or leave "
             "labels out with labels=none."
         )

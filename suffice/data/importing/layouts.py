@@ -22,7 +22,10 @@ def tabulate(source: Source, reading: Reading) -> Table:
     if not source.arrays:
         raise SufficeError("It is empty: there are no arrays, and so no episodes.")
     blocks = _grouped(source, reading)
-    roles = keys.assign(list(dict.fromkeys(key for block in blocks.values() for key in block)), reading)
+    # A declared member is observed now, even if it is named like next_piece.
+    declared = reading.observations is None and any(key.startswith("observations/") for key in source.spaces)
+    chosen = reading.changed(observations="observations/*", next_observations="none") if declared else reading
+    roles = keys.assign(list(dict.fromkeys(key for block in blocks.values() for key in block)), chosen)
     if "" not in blocks:
         return Table(source, reading, blocks, roles | {"lengths": [], "offsets": []}, "episode")
     if reading.first_axis or _is_padded(blocks[""], roles):

@@ -99,7 +99,9 @@ class Vectorised(_Lanes):
     def __init__(self, reader: Reader, envs: list[VectorEnv[Any, Any, Any]], lanes: int) -> None:
         super().__init__(reader, envs, lanes)
         self.width, self.resetting = envs[0].num_envs, np.zeros(lanes, bool)
-        self.mode = AutoresetMode(envs[0].metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        # In Gymnasium 1.1, vectors of one world share their metadata.
+        declared = envs[0].metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self.mode = AutoresetMode(getattr(envs[0].unwrapped, "autoreset_mode", declared))
 
     def start(self, seeds: Seeds) -> Move:
         chosen = seeds(self.times == 0)[:: self.width].tolist()

@@ -15,7 +15,13 @@ from suffice import registry
 from suffice.envs.host import Fleet
 from suffice.envs.outside.fleets import Plain, Seen, Vectorised, first_steps
 from suffice.envs.outside.labels import columns, labels_in
-from suffice.envs.outside.spaces import actions_of, conversion_of, converted
+from suffice.envs.outside.spaces import (
+    actions_of,
+    class_counts,
+    conversion_of,
+    converted,
+    require_as_declared,
+)
 from suffice.errors import SufficeError
 from suffice.observations import Conversion
 from suffice.policy import TimeStep
@@ -145,21 +151,30 @@ class Gymnasium(Settings):
         with closing(self.make()) as env, closing(self.make()) as other:
             if env.unwrapped is other.unwrapped:
                 raise SufficeError(f"{self.spelling} gives the same world each time. Have it make a new one.")
+            _require_settled(env, self.spelling)
             examples = [
                 self._label_values(*own) for own in first_steps(env, _LABEL_STEPS if self.labels else 0)
             ]
             seen = getattr(env, "single_observation_space", env.observation_space)
+            named = not callable(self.labels) and "observation" in self.labels
+            classes = {
+                name: n for name, n in columns({"observation": class_counts(seen)} if named else {}) if n
+            }
             if self.pixels:
                 seen = gym.spaces.Box(0, 255, (self.pixels, self.pixels, 3), np.uint8)
             actions, native = actions_of(getattr(env, "single_action_space", env.action_space))
-            limit = self.horizon or (env.spec and env.spec.max_episode_steps) or OPEN_ENDED
+            # A vector's own spec keeps the registered limit, whatever it was made with.
+            stated = env.spec and (env.spec.kwargs.get("max_episode_steps") or env.spec.max_episode_steps)
+            limit, conversion = self.horizon or stated or OPEN_ENDED, conversion_of(seen)
+            for observation, *_ in first_steps(env, 0 if self.pixels else 1):
+                require_as_declared(conversion, observation)
         for name in () if callable(self.labels) else self.labels:
             if all(own[name] is None for own in examples):
                 raise SufficeError(
                     f"{self.spelling} has no '{name}' in its info or among its attributes."
                     + f" {_ONLY_INFO}" * isinstance(env, gym.vector.VectorEnv)
                 )
-        conversion, labels = conversion_of(seen), labels_in(examples, self.classes)
+        labels = labels_in(examples, classes | self.classes)
         return (
             Spec(observations=conversion.space, actions=actions, labels=labels, horizon=limit),
             conversion,
@@ -180,6 +195,17 @@ class Gymnasium(Settings):
         return np.asarray(
             Image.fromarray(np.asarray(env.render())).resize((self.pixels,) * 2, Image.Resampling.BOX)
         )
+
+
+def _require_settled(env: Any, name: str) -> None:
+    """Each evaluation makes new worlds, whose statistics would not be those that the agent learned under."""
+    while env is not env.unwrapped:
+        if getattr(env, "update_running_mean", False):
+            raise SufficeError(
+                f"{name} has a {type(env).__name__} wrapper, which would rescale each episode differently. "
+                "Remove it: observations are standardised here, and returns should be the world's own."
+            )
+        env = env.env
 
 
 def _name(thing: Any) -> str:

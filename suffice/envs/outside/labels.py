@@ -14,13 +14,15 @@ _MOST = 4096
 
 def columns(values: Mapping[str, Any], xp: Any = np) -> Iterator[tuple[str, Any]]:
     """`qpos[0]`, as the importer names them. A value of None is left out."""
-    for key, value in values.items():
-        for name, leaf in leaves(value if isinstance(value, Mapping) else {"": value}, key).items():
-            if leaf is not None:
-                flat, name = xp.ravel(xp.asarray(leaf)), name.rstrip("/")
-                yield from (
-                    (f"{name}[{index}]" if len(flat) > 1 else name, own) for index, own in enumerate(flat)
-                )
+    for name, value in values.items():
+        # A world may keep its state as an array at one step, and as a tuple of numbers at the next.
+        if isinstance(value, Mapping) or (isinstance(value, tuple) and any(map(_is_nested, value))):
+            yield from columns(leaves(value, name), xp)
+        elif value is not None:
+            flat = xp.ravel(xp.asarray(value))
+            yield from (
+                (f"{name}[{index}]" if len(flat) > 1 else name, own) for index, own in enumerate(flat)
+            )
 
 
 def labels_in(examples: list[Any], classes: Mapping[str, int]) -> tuple[Label, ...]:
@@ -41,3 +43,7 @@ def labels_in(examples: list[Any], classes: Mapping[str, int]) -> tuple[Label, .
         Label(name=name, classes=classes.get(name, 2 if own.dtype == bool else None))
         for name, own in found.items()
     )
+
+
+def _is_nested(value: Any) -> bool:
+    return isinstance(value, Mapping) or np.ndim(value) > 0

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 from gymnasium import Space, spaces
 
@@ -23,6 +24,19 @@ def converted(conversion: Conversion, observations: list[Any]) -> np.ndarray:
     return conversion({name: [own[name] for own in members] for name in conversion.members})
 
 
+def require_as_declared(conversion: Conversion, observation: Any) -> None:
+    for name, values in leaves(observation).items():
+        if (
+            conversion.members[name].black_and_white == (0, 255)
+            and np.max(values) <= 1
+            and np.any(values % 1)
+        ):
+            raise SufficeError(
+                "The world declares pixels up to 255 and shows fractions of 1, which would be rounded away. "
+                "Correct its observation_space."
+            )
+
+
 def actions_of(space: Space[Any]) -> tuple[Actions, Callable[[np.ndarray], Any]]:
     """Our space, and a function from one of our actions to theirs."""
     if isinstance(space, spaces.Discrete):
@@ -33,8 +47,11 @@ def actions_of(space: Space[Any]) -> tuple[Actions, Callable[[np.ndarray], Any]]
                 f"The actions, {space}, have no bounds. Give the world a bounded action space."
             )
         low, high = space.low.ravel().tolist(), space.high.ravel().tolist()
+        rounded: Any = np.rint if np.issubdtype(space.dtype, np.integer) else np.asarray
         return Continuous(low=low, high=high), (
-            lambda action: np.clip(action.reshape(space.shape).astype(space.dtype), space.low, space.high)
+            lambda action: np.clip(rounded(action.reshape(space.shape)), space.low, space.high).astype(
+                space.dtype
+            )
         )
     if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
         sizes = _sizes(space)
@@ -45,6 +62,16 @@ def actions_of(space: Space[Any]) -> tuple[Actions, Callable[[np.ndarray], Any]]
     raise SufficeError(
         f"The actions, {space}, are neither a Discrete, a Box, nor up to {_MOST_COMBINATIONS:,} combinations "
         "of choices. Wrap the world in a gymnasium.ActionWrapper that makes them one."
+    )
+
+
+def class_counts(space: Space[Any]) -> Any:
+    """Shaped as one of its values: each entry's number of classes, or 0."""
+    return jax.tree.map(
+        lambda own: (
+            own.n * (own.start == 0) if isinstance(own, spaces.Discrete) else np.zeros(own.shape, int)
+        ),
+        _tree(space),
     )
 
 
@@ -70,7 +97,9 @@ def _member(space: Space[Any]) -> Member:
     if isinstance(space, spaces.Discrete):
         return Member((), np.dtype(int), low=int(space.start), classes=int(space.n))
     if isinstance(space, spaces.Box):
-        return Member(space.shape, np.dtype(space.dtype), float(space.low.min()), float(space.high.max()))
+        span = float(space.low.min()), float(space.high.max())
+        centred = span == (-1, 1) and len(space.shape) > 2
+        return Member(space.shape, np.dtype(space.dtype), *span, pixels=span if centred else None)
     if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
         return Member(space.shape, np.dtype(space.dtype))
     raise SufficeError(
