@@ -82,7 +82,9 @@ def parse_assignments(text: str) -> dict[str, Any]:
             return values
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         pass
-    raise SufficeError(f"Cannot read the settings '{text}'. Write them like a=1, b=[2, 3], c={{d: false}}.")
+    raise SufficeError(
+        f"Cannot read the settings '{text}'. Write key=value, as in a=1, b=[2, 3], c={{d: false}}."
+    )
 
 
 def _value(node: Any) -> Any:

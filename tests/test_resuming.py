@@ -24,7 +24,7 @@ def same(first, second):
     return jax.tree.all(jax.tree.map(np.array_equal, first, second))
 
 
-def loss(params, average, batch, key, progress):
+def loss(params, average, given, batch, key, progress):
     return ((params - batch + jax.random.normal(key)) ** 2).mean() + average, {}
 
 
@@ -36,7 +36,7 @@ def two_fits(drawn, killed_at=None):
         return random.normal(3, 1, 8).astype("f")
 
     settings = {"steps": 500, "learning_rate": 0.1, "checkpoints": 2, "average_rate": 0.1}
-    return [list(fit(loss, jnp.float32(0), sample, seed=seed, **settings)) for seed in (0, 1)]
+    return [list(fit(loss, jnp.float32(0), None, sample, seed=seed, **settings)) for seed in (0, 1)]
 
 
 def test_fitting_goes_on_from_between_its_checkpoints(tmp_path):

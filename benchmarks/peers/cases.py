@@ -67,20 +67,23 @@ def mbrl(**settings):
 
 
 def cases():
-    yield Case(
-        "fruit",
-        "pixels to `fruit_x` R² 0.9",
-        "encoder",
-        {"data": "catcher", "scored": True},
-        [
-            torch("PyTorch, the paper's network", network="paper", steps=600, rate=1e-3),
-            torch("PyTorch, Atari network", network="convolutional", steps=600, rate=1e-3),
-        ],
-        goal=5,
-        whole=True,
-        own={"network": "patches", "steps": 800},
-    )
-    for network, steps, goal in (("patches", 300, 2), ("convolutional", 60, 1), ("own", 20, 1)):
+    for data, ours, paper, atari in (("catcher", 25, 120, 20), ("distractors", 800, 400, 1000)):
+        peers = [
+            torch("PyTorch, the paper's network", network="paper", steps=paper, rate=3e-4),
+            torch("PyTorch, Atari network", network="convolutional", steps=atari, rate=1e-3),
+        ]
+        title, settings = f"pixels to `fruit_x` R² 0.9, `{DATASETS[data][0]}`", {"data": data, "scored": True}
+        yield Case(
+            "fruit",
+            title,
+            "encoder",
+            settings,
+            peers,
+            5,
+            whole=True,
+            own={"network": "patches", "steps": ours},
+        )
+    for network, steps, goal in (("patches", 250, 2), ("convolutional", 40, 1), ("own", 20, 1)):
         for batch, cores in ((32, 1), (128, 1), (128, 2)):
             settings = {"data": "catcher", "network": network, "steps": steps * 128 // batch, "batch": batch}
             title = f"{settings['steps']} updates of `{network}`, batch {batch}"
@@ -88,7 +91,7 @@ def cases():
     for steps in (5000, 100_000):
         peers = [pygame("pygame, `surfarray`"), pygame("pygame, raw buffer", direct=True)]
         yield Case("catcher", f"{steps:,} Catcher frames", "catcher", {"steps": steps}, peers, 10)
-    peers = [rejax(steps=5000, rate=3e-3), sbx(steps=5000, rate=3e-3), sb3(steps=5000, rate=3e-3)]
+    peers = [rejax(steps=5000, rate=3e-3), sbx(steps=4000, rate=3e-3), sb3(steps=4000, rate=3e-3)]
     settings = {"env": "pendulum", "width": 64, "batch": 128}
     yield Case(
         "sac",
@@ -98,7 +101,7 @@ def cases():
         peers,
         2,
         whole=True,
-        own={"steps": 6000, "rate": 5e-3},
+        own={"steps": 5000, "rate": 5e-3},
     )
     for width, steps, goal in ((64, 9000, 2), (256, 3000, 1.2)):
         settings = {"env": "pendulum", "width": width, "steps": steps}

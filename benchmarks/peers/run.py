@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 from cases import COMMANDS, DATASETS, Contender, cases
@@ -90,9 +91,13 @@ def summary(contender, runs):
 
 def lines(case, folder, rounds):
     contenders = [Contender("suffice", None, "ours", case.own or {}), *case.peers]
+    runs = [[] for _ in contenders]
     with tempfile.TemporaryDirectory() as compiled:
-        runs = [[once(case, own, folder, compiled) for own in contenders] for _ in range(rounds)]
-    ours, *peers = map(summary, contenders, zip(*runs, strict=True))
+        for round_, (contender, own) in product(range(rounds), list(zip(contenders, runs, strict=True))):
+            # A peer that compiles nothing runs a whole race once.
+            if not (round_ and case.whole and contender.environment == "torch"):
+                own.append(once(case, contender, folder, compiled))
+    ours, *peers = map(summary, contenders, runs)
     for peer, theirs in zip(case.peers, peers, strict=True):
         times = [
             f"{ours[key]:.3g} / {theirs[key]:.3g} = **{theirs[key] / ours[key]:.2g}**" if key in ours else ""

@@ -25,7 +25,7 @@ def parse_reading(texts: Iterable[str] | None) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, value in _assignments(texts, "--read").items():
         inner = value[1:-1] if value[0] + value[-1] in ("[]", "()") else value
-        items = [item.strip("'\"") for item in _items(inner) if item]
+        items = [item.strip(" '\"") for item in _items(inner) if item.strip()]
         values[key] = "none" if items in ([], ["None"]) else items[0] if len(items) == 1 else items
     return values
 
@@ -46,10 +46,9 @@ def _separate(text: str) -> list[str]:
     """`a=1, b=2` is two. A title or a line of shell may hold anything."""
     if text.lstrip().startswith(_PROSE):
         return [text]
-    first, *rest = _items(text)
-    found = [first]
-    for item in rest:
-        found += [item if re.match(r"[\w.]+\s*\+?=", item) else f"{found.pop()},{item}"]
+    found: list[str] = []
+    for item in _items(text):
+        found.append(item if not found or re.match(r"\s*[\w.]+\s*\+?=", item) else f"{found.pop()},{item}")
     return found
 
 
@@ -57,9 +56,9 @@ def _value(text: str, split: bool = True) -> Any:
     with suppress(ValueError, RecursionError):
         return tomllib.loads(f"value = {text}")["value"]
     if split and len(items := _items(text)) > 1:
-        return [_value(item) for item in items if item]
+        return [_value(item.strip()) for item in items if item.strip()]
     if text.startswith("[") and text.endswith("]") and split:
-        return [_value(item) for item in _items(text[1:-1]) if item]
+        return [_value(item.strip()) for item in _items(text[1:-1]) if item.strip()]
     if re.fullmatch(r"-?(\.\d+|\d+\.)", text):
         return float(text)
     return WORDS.get(text.lower(), text)
@@ -74,4 +73,4 @@ def _items(text: str) -> list[str]:
             items.append("")
         else:
             items[-1] += sign
-    return [item.strip() for item in items]
+    return items

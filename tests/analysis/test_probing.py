@@ -171,7 +171,8 @@ def test_one_test_episode_never_calls_a_label_lost_or_not_observable():
     probes = probe("truth", few, reference=suffice.train("supervised", few, steps=20))
     assert "inconclusive" in probes.verdicts.values()
     assert set(probes.verdicts.values()) <= {"kept", "inconclusive"}
-    assert Comparison("", probes.rows).finding("truth").count("one test episode") == 1
+    rows = [replace(row, representation="mine") for row in probes.rows]
+    assert "one test episode" in Comparison("", rows).finding("mine")
 
 
 def test_a_label_that_training_never_shows_has_no_score(data):

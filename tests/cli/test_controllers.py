@@ -114,7 +114,7 @@ def test_a_cell_is_checked_before_any_work(world, method, message):
         ("controller tiger --criterion total", "'average' or 'discounted'"),
         ("controller tiger --baselines mdp", "Unknown baseline"),
         ("controller tiger --set seed=1", "Unknown Ascent setting"),
-        ("inspect doors.pomdp --read a=b", "--read is for datasets"),
+        ("inspect doors.pomdp --read rows=final", "for reading outside data"),
     ],
 )
 def test_mistakes_exit_with_their_cause(run, line, message):

@@ -13,14 +13,14 @@ def test_a_trained_critic_recovers_the_information_of_correlated_gaussians(dimen
         x, noise = random.normal(size=(2, count, dimensions)).astype("f")
         return x, correlation * x + (1 - correlation**2) ** 0.5 * noise
 
-    def loss(params, average, batch, key, progress):
+    def loss(params, average, given, batch, key, progress):
         x, y = batch
         scores = closeness(x @ params[0], y @ params[1])
         return info_nce(scores, jnp.ones(len(x), bool))
 
     start = 0.3 * jax.random.normal(jax.random.key(0), (2, dimensions, dimensions))
-    *_, last = fit(loss, start, sample, steps=400, learning_rate=0.05, seed=0, checkpoints=1)
-    _, metrics = loss(last.params, None, sample(np.random.default_rng(1), 6000), None, None)
+    *_, last = fit(loss, start, None, sample, steps=400, learning_rate=0.05, seed=0, checkpoints=1)
+    _, metrics = loss(last.params, None, None, sample(np.random.default_rng(1), 6000), None, None)
     assert metrics["information_bound"] == pytest.approx(
         -dimensions / 2 * np.log(1 - correlation**2), abs=0.05
     )

@@ -118,7 +118,7 @@ def test_other_seeds_and_rates_compile_nothing_and_take_effect(caplog):
         return suffice.control(None, Treadmill(terminates=True), steps=400, episodes=100, **settings)
 
     def weights(result):
-        return jax.tree.leaves(result.policy.critics)[-1].tobytes()
+        return b"".join(own.tobytes() for own in jax.tree.leaves(result.policy.critics))
 
     changes = [{}, {"seed": 1}, {"learning_rate": 0.01}, {"discount": 0.5}, {"target_rate": 0.5}]
     run()

@@ -82,7 +82,7 @@ def test_controllers_are_swept_beside_baselines_that_are_found_once(run):
     outcome = run("""
         envs = ["load-unload"]
         representations = ["exact", "uniform", "fully-observed"]
-        controllers = {nodes = [1, 2], restarts = 4, starts = "dense"}
+        controller = {nodes = [1, 2], restarts = 4, starts = "dense"}
     """)
     one, two = (own.comparison for own in outcome.comparisons)
     # Two loads in eight steps. Without memory, the best coin in the middle earns a quarter of that.

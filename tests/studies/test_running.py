@@ -72,7 +72,7 @@ def test_the_table_and_the_page(finished):
 def test_a_cell_has_its_curves_its_logs_and_its_models(finished):
     [cell] = finished.folder.glob("cells/*_state_sac_seed1_*")
     curves = pd.read_csv(cell / "curves.csv")
-    assert curves[curves.metric == "training_loss"].step.tolist() == list(range(1, 21))
+    assert curves[curves.metric == "training_loss"].step.tolist() == [20]
     assert curves[curves.metric == "return"].step.iloc[-1] == 4000
     assert len(re.findall(r"training state \d+/20 loss", (cell / "encoders.log").read_text())) == 20
     assert suffice.load_encoder(cell / "encoder").record.origin["seed"] == 1

@@ -16,7 +16,7 @@ from suffice.spaces import Label
 
 BEST_ACTION, OBSERVATION = "best action", "observation"
 _ANCHORS, _POOL, _WIDEST = 512, 4096, 256
-_NEAR, _NOISE_WIDTHS, _NEIGHBOURS, _FURTHEST = 0.05, 1.0, 5, 1 / 3
+_NEAR, _NOISE_WIDTHS, _NEIGHBOURS, _FURTHEST = 0.05, 1.0, 5, 0.6
 _ALIKE, _APART = 0.25, 1.0
 _EXAMPLES, _CLUTTER = 2, 0.005
 
