@@ -64,6 +64,7 @@ def short_training(monkeypatch):
         )
     fitted_to = Agent.fitted_to
     monkeypatch.setattr(Agent, "fitted_to", lambda agent, spec: fitted_to(agent.changed(steps=160), spec))
+    monkeypatch.setattr("suffice.rl.model_based.exploitation._STRETCHES", 4)
     monkeypatch.setattr(controlling, "_PLANNED_STEPS", {1: (1, 1), 2: (1, 1)})
 
 

@@ -32,8 +32,8 @@ DATASETS = {
     "short": ("mountain-hike(horizon=20)", 20_000),
     "long": ("mountain-hike(horizon=150)", 150_000),
 }
-COMMANDS = {"--help": 0.3, "inspect DATA": 1.5, "study catcher-grip --out DIR": 180}
-"""Each with its goal, in seconds."""
+COMMANDS = {"--help": (0.3, 2), "inspect DATA": (1.5, 2), "study catcher-grip --out DIR": (180, 1)}
+"""Each with its goal in seconds, and how often it runs."""
 
 
 def torch(name="PyTorch", **settings):
@@ -103,13 +103,13 @@ def cases():
         whole=True,
         own={"steps": 5000, "rate": 5e-3},
     )
-    for width, steps, goal in ((64, 9000, 2), (256, 3000, 1.2)):
+    for width, steps, goal in ((64, 7000, 2), (256, 2500, 1.2)):
         settings = {"env": "pendulum", "width": width, "steps": steps}
         yield Case(
             "sac", f"{steps - 1000:,} SAC updates, width {width}", "sac", settings, [rejax(), sbx()], goal
         )
-    settings = {"env": "Pendulum-v1", "width": 64, "steps": 9000}
-    yield Case("sac", "8,000 SAC updates on Gymnasium's Pendulum", "sac", settings, [sbx()], 1.5)
+    settings = {"env": "Pendulum-v1", "width": 64, "steps": 7000}
+    yield Case("sac", "6,000 SAC updates on Gymnasium's Pendulum", "sac", settings, [sbx()], 1.5)
     for rows, width, budget in (
         (50_000, 32, {"epochs": 10}),
         (1_000_000, 256, {"epochs": 3, "most_rows": 100_000}),

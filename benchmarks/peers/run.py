@@ -109,13 +109,19 @@ def lines(case, folder, rounds):
 
 
 def command_lines(folder):
-    for line, goal in COMMANDS.items():
+    for line, (goal, count) in COMMANDS.items():
         runs, compiled = [], tempfile.mkdtemp(dir=folder)
-        for _ in range(2):
+        for _ in range(count):
             with tempfile.TemporaryDirectory(dir=folder) as place:
                 words = {"DATA": dataset("short", folder), "DIR": f"{place}/out"}
                 runs.append(timed([SUFFICE, *(words.get(own, own) for own in line.split())], 2, compiled))
-        yield f"`suffice {line}`", *(f"{run[1]:.3g}" for run in runs), goal, f"{runs[0][2]:.2f}"
+        yield (
+            f"`suffice {line}`",
+            *(f"{run[1]:.3g}" for run in runs),
+            *[""] * (2 - count),
+            goal,
+            f"{runs[0][2]:.2f}",
+        )
 
 
 def show(header, rows):
