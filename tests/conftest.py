@@ -11,6 +11,7 @@ os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"
 # Many tests, and the workers that they start, compile the same code.
 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(__file__).parents[1] / ".jax_cache/1-threads")
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 os.environ["PJRT_NPROC"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 

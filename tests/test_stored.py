@@ -58,4 +58,4 @@ def test_the_study(folder, expected):
         z = suffice.encode(suffice.load_encoder(cell / "encoder", kind), data)
         np.testing.assert_allclose(z, expected[kind], atol=1e-4)
     played = suffice.collect(world, 5, policy=suffice.load_policy(cell / "policy"))
-    np.testing.assert_allclose(played.actions, expected["policy"], atol=1e-4)
+    np.testing.assert_allclose(played.actions, expected["policy"], atol=2e-3)

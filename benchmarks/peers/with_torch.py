@@ -7,6 +7,8 @@ from torch import nn
 from torch.nn import functional
 
 torch.set_num_threads(cores())
+torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = True
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 LATENT, ACTIONS = 32, 3
 
 
@@ -62,8 +64,8 @@ class Forward(nn.Module):
 
     def forward(self, frames, taken, price):
         z, mean = self.encode(frames)
-        (now, later), rows = z.chunk(2), torch.arange(len(taken))
-        actions = functional.one_hot((taken + torch.arange(ACTIONS)[:, None]) % ACTIONS, ACTIONS).float()
+        (now, later), rows = z.chunk(2), torch.arange(len(taken), device=DEVICE)
+        actions = functional.one_hot((taken + rows[:ACTIONS, None]) % ACTIONS, ACTIONS).float()
         now = now.expand(ACTIONS, -1, -1)
         products = (functional.pad(actions, (0, 1), value=1)[..., None] * now[..., None, :]).flatten(-2)
         predicted = now + self.change(torch.cat([now, actions], -1)) + products @ self.maps
@@ -84,6 +86,7 @@ def descend(model, loss_at, steps, rate, clip=False):
         if clip:
             nn.utils.clip_grad_norm_(model.parameters(), 1, foreach=True)
         optimiser.step()
+    next(model.parameters()).cpu()  # waits for a GPU
 
 
 def encoder(data, network, steps, batch=128, scored=False, seed=0, rate=3e-3, compiled=False):
@@ -91,19 +94,20 @@ def encoder(data, network, steps, batch=128, scored=False, seed=0, rate=3e-3, co
         data, "observations", "actions", "lengths", "labels", "visible"
     )
     sources = np.arange(len(actions)) + np.repeat(np.arange(len(lengths)), lengths)
+    frames, actions, sources = (torch.from_numpy(own).to(DEVICE) for own in (frames, actions, sources))
 
     def work():
         torch.manual_seed(seed)
-        random, model = np.random.default_rng(seed), Forward(network)
-        model.encode(torch.tensor(frames[:2]))
+        model = Forward(network).to(DEVICE)
+        model.encode(frames[:2])
         model.to(memory_format=torch.channels_last)
-        loss = torch.compile(model) if compiled else model
+        loss = torch.compile(model, mode="reduce-overhead") if compiled else model
 
         def loss_at(progress):
-            drawn = random.integers(len(actions) * 8 // 10, size=batch)
-            pairs = torch.from_numpy(frames[np.append(sources[drawn], sources[drawn] + 1)])
-            price = torch.tensor(np.interp(progress, (0.2, 0.6), (0, 0.01)), dtype=torch.float32)
-            return loss(pairs, torch.from_numpy(actions[drawn]).long(), price)
+            drawn = torch.randint(len(actions) * 8 // 10, (batch,), device=DEVICE)
+            pairs = frames.index_select(0, torch.cat([sources[drawn], sources[drawn] + 1]))
+            price = torch.full((), np.interp(progress, (0.2, 0.6), (0, 0.01)), device=DEVICE)
+            return loss(pairs, actions[drawn].long(), price)
 
         descend(model, loss_at, steps, rate)
         return (lambda: fruit_score(model)) if scored else None
@@ -113,9 +117,7 @@ def encoder(data, network, steps, batch=128, scored=False, seed=0, rate=3e-3, co
         from sklearn.neural_network import MLPRegressor
 
         rows = np.flatnonzero(visible[:, 2])
-        z = np.concatenate(
-            [model.encode(torch.from_numpy(frames[own]))[0] for own in np.array_split(rows, 200)]
-        )
+        z = torch.cat([model.encode(frames[own])[0] for own in np.array_split(rows, 200)]).cpu().numpy()
         z, x, cut = (z - z.mean(0)) / z.std(0), labels[rows, 2] / 13 - 2.3, len(rows) * 9 // 10
         return (
             MLPRegressor(hidden_layer_sizes=(64, 64), early_stopping=True)
@@ -159,7 +161,7 @@ class Smoother(nn.Module):
         context = torch.cat([inputs, self.future(inputs.flip(0))[0].flip(0), ones.cumsum(0) / len(ones)], -1)
         (mean, raw), outputs, zs, every = self.initial.chunk(2), self.first(context[0]), [], []
         for own, action, noise in zip(
-            self.context(context), actions, torch.randn(*seen.shape[:2], size), strict=True
+            self.context(context), actions, torch.randn(*seen.shape[:2], size, device=DEVICE), strict=True
         ):
             if zs:
                 change, raw = self.transition(zs[-1], action).chunk(2, -1)
@@ -195,13 +197,13 @@ def state_space(data, steps):
         torch.tensor((own - own.mean(0)) / own.std(0)).reshape(len(lengths), len(own) // len(lengths), -1)
         for own in columns
     )
-    columns = [own.transpose(0, 1) for own in (seen, *(functional.pad(own, (0, 0, 1, 0)) for own in rest))]
+    columns = [own.transpose(0, 1).to(DEVICE) for own in (seen, *(functional.pad(own, (0, 0, 1, 0)) for own in rest))]
 
     def work():
-        model = Smoother(columns[0].shape[-1], columns[1].shape[-1])
+        model = Smoother(columns[0].shape[-1], columns[1].shape[-1]).to(DEVICE)
 
         def loss_at(_):
-            drawn = torch.randint(len(lengths), (32,))
+            drawn = torch.randint(len(lengths), (32,), device=DEVICE)
             return model(*(own[:, drawn] for own in columns))
 
         descend(model, loss_at, steps, 3e-3, clip=True)

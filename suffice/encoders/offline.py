@@ -94,6 +94,7 @@ def _next_power_of_two(count: int) -> int:
 
 
 @partial(jax.jit, static_argnames="actions")
+@jax.default_matmul_precision("highest")
 def _run(actions: Actions, encoder: Encoder, carries: Any, inputs: _Input, key: Array) -> tuple[Any, Array]:
     def step(carry: Any, now: _Input) -> tuple[Any, Array]:
         fresh = (encoder.start(), no_action(actions), 0)

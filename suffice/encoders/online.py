@@ -79,6 +79,8 @@ def encoded_spec(encoder: Encoder, spec: Spec) -> Spec:
     return spec.model_copy(update={"observations": encoder.features})
 
 
+# At a GPU's default precision, z would depend in its fourth digit on how many are encoded at once.
+@jax.default_matmul_precision("highest")
 def encode_step(
     encoder: Encoder, carry: Any, timestep: TimeStep, action: Array, key: Array
 ) -> tuple[Any, TimeStep]:

@@ -24,7 +24,7 @@ def data():
 )
 def test_windows_are_consecutive_aligned_and_inside_one_episode(data, steps, history, split, seed):
     window = WindowSampler(data, split, steps=steps, batch=32, history=history)(np.random.default_rng(seed))
-    assert set(window.observations[:, 0, 0]) <= set(data.observations[data.rows_in(split), 0])
+    assert set(window.observations[:, 0, 0].tolist()) <= set(data.observations[data.rows_in(split), 0])
     require_consistent(window, history, steps)
 
 

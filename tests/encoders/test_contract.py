@@ -31,6 +31,7 @@ KINDS |= {
 
 
 @pytest.mark.parametrize(("name", "settings"), KINDS.values(), ids=KINDS)
+@jax.default_matmul_precision("highest")
 def test_encoder_contract(data, name, settings, tmp_path):
     encoder = suffice.train(name, data, **settings)
     z = suffice.encode(encoder, data)
@@ -77,6 +78,7 @@ def test_an_encoder_with_memory_is_told_the_same_online_and_offline():
     np.testing.assert_array_equal(played.observations[0], np.stack([time, action, time, time], 1))
 
 
+@jax.default_matmul_precision("highest")
 def test_a_frame_stack_trains_on_what_it_is_later_given():
     data = suffice.collect(Trio(), 300)
     encoder = suffice.train("random", data, frames=3)
@@ -86,6 +88,7 @@ def test_a_frame_stack_trains_on_what_it_is_later_given():
     np.testing.assert_allclose(z, suffice.encode(encoder, data)[rows], atol=1e-5)
 
 
+@jax.default_matmul_precision("highest")
 def test_a_recurrent_encoder_trains_on_what_it_is_later_given():
     data = suffice.collect("heaven-hell", 600)
     encoder = suffice.train("random", data, frames=2, memory=8, clock=True)

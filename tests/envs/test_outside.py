@@ -63,7 +63,7 @@ def test_windows_and_transitions_are_aligned_under_every_autoreset_mode(source):
 
     window = WindowSampler(data, "train", steps=2, batch=300)(np.random.default_rng(0))
     now, later = window.observations[:, :-1][window.mask], window.observations[:, 1:][window.mask]
-    np.testing.assert_array_equal(later[:, :2], now[:, :2] + [0, 1])
+    np.testing.assert_array_equal(later[:, :2], now[:, :2] + np.array([[0, 1]]))
     np.testing.assert_array_equal(later[:, 1:].T, [window.rewards[window.mask], window.actions[window.mask]])
 
     run = host.Run(world, 5, jax.random.key(0))

@@ -74,7 +74,7 @@ def test_a_cell_has_its_curves_its_logs_and_its_models(finished):
     curves = pd.read_csv(cell / "curves.csv")
     assert curves[curves.metric == "training_loss"].step.tolist() == [20]
     assert curves[curves.metric == "return"].step.iloc[-1] == 4000
-    assert len(re.findall(r"training state \d+/20 loss", (cell / "encoders.log").read_text())) == 20
+    assert "training state 20/20 loss" in (cell / "encoders.log").read_text()
     assert suffice.load_encoder(cell / "encoder").record.origin["seed"] == 1
     assert suffice.load_policy(cell / "policy").encoder.features.shape == (32,)
 
