@@ -32,6 +32,12 @@ def speed_up() -> None:
             ctypes.CDLL(None).mallopt(*option)
 
 
+def repeat_exactly() -> None:
+    """Left alone, a GPU picks kernels by timing them and sums in any order. Call it before JAX starts one."""
+    if "xla_gpu_deterministic_ops" not in (flags := os.environ.get("XLA_FLAGS", "")):
+        os.environ["XLA_FLAGS"] = f"--xla_gpu_deterministic_ops=true {flags}".strip()
+
+
 def cores() -> int:
     """Those that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -82,3 +82,17 @@ except KeyboardInterrupt:
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("stopped\n", "")
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [
+        ("", "--xla_gpu_deterministic_ops=true"),
+        ("--xla_dump_to=here", "--xla_gpu_deterministic_ops=true --xla_dump_to=here"),
+        ("--xla_gpu_deterministic_ops=false", "--xla_gpu_deterministic_ops=false"),
+    ],
+)
+def test_repeating_exactly_keeps_the_users_flags(given, wanted, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", given)
+    process.repeat_exactly()
+    assert os.environ["XLA_FLAGS"] == wanted

@@ -105,11 +105,12 @@ def cases():
     )
     for width, steps, goal in ((64, 7000, 2), (256, 2500, 1.2)):
         settings = {"env": "pendulum", "width": width, "steps": steps}
-        yield Case(
-            "sac", f"{steps - 1000:,} SAC updates, width {width}", "sac", settings, [rejax(), sbx()], goal
-        )
+        title = f"{steps - 1000:,} SAC updates, width {width}"
+        yield Case("sac", title, "sac", settings, [rejax(), sbx()], goal, own={"curve": False})
     settings = {"env": "Pendulum-v1", "width": 64, "steps": 7000}
-    yield Case("sac", "6,000 SAC updates on Gymnasium's Pendulum", "sac", settings, [sbx()], 1.5)
+    for curve, how in ((False, ""), (True, ", with our learning curve")):
+        title = f"6,000 SAC updates on Gymnasium's Pendulum{how}"
+        yield Case("sac", title, "sac", settings, [sbx()], 1.5, own={"curve": curve})
     for rows, width, budget in (
         (50_000, 32, {"epochs": 10}),
         (1_000_000, 256, {"epochs": 3, "most_rows": 100_000}),

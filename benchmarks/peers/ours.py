@@ -59,9 +59,21 @@ def catcher(steps):
     return lambda: suffice.collect("catcher", steps) and None
 
 
-def sac(env, steps, width, batch=256, rate=2e-3, seed=0):
-    settings = {"steps": steps, "hidden": (width, width), "batch": batch, "learning_rate": rate, "seed": seed}
-    return lambda: suffice.control(None, env, episodes=100, **settings).final("return")
+def sac(env, steps, width, batch=256, rate=2e-3, seed=0, curve=True):
+    """`control` also plays a learning curve and uniform actions, which no peer does."""
+    from suffice.envs.lookup import as_env
+    from suffice.rl.loop import learn
+    from suffice.rl.returns import mean_return
+
+    agent = suffice.rl.SAC(steps=steps, hidden=(width, width), batch=batch, learning_rate=rate)
+
+    def work():
+        if curve:
+            return suffice.control(None, env, agent=agent, episodes=100, seed=seed).final("return")
+        [(_, policy)] = learn(agent, world := as_env(env), seed, 1)
+        return mean_return(world, policy, 100, seed)
+
+    return work
 
 
 def model_based(agent, steps, seed=0):

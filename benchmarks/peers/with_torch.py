@@ -197,7 +197,9 @@ def state_space(data, steps):
         torch.tensor((own - own.mean(0)) / own.std(0)).reshape(len(lengths), len(own) // len(lengths), -1)
         for own in columns
     )
-    columns = [own.transpose(0, 1).to(DEVICE) for own in (seen, *(functional.pad(own, (0, 0, 1, 0)) for own in rest))]
+    columns = [
+        own.transpose(0, 1).to(DEVICE) for own in (seen, *(functional.pad(own, (0, 0, 1, 0)) for own in rest))
+    ]
 
     def work():
         model = Smoother(columns[0].shape[-1], columns[1].shape[-1]).to(DEVICE)

@@ -20,7 +20,7 @@ from pydantic import BeforeValidator, Field, PositiveInt
 
 from suffice import progress, storage
 from suffice.errors import SufficeError
-from suffice.process import speed_up
+from suffice.process import repeat_exactly, speed_up
 from suffice.settings import Listed, Settings
 from suffice.studies.attempting import SINGLE_THREAD, Run, attempt, with_log
 from suffice.studies.fingerprints import digest
@@ -67,6 +67,7 @@ class _Job:
 
     def __call__(self, run: Run, stages: Sequence[Stage]) -> None:
         speed_up()
+        repeat_exactly()
         for place, stage in enumerate(stages):
             self.place, self.started = place, time.time()
             attempt(run, stage)

@@ -10,7 +10,7 @@ import threading
 from contextlib import suppress
 from queue import SimpleQueue
 
-from suffice.process import speed_up, unwind_at_signals
+from suffice.process import repeat_exactly, speed_up, unwind_at_signals
 
 
 def serve() -> None:
@@ -18,6 +18,7 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     unwind_at_signals()
     speed_up()
+    repeat_exactly()
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     jobs: SimpleQueue[str] = SimpleQueue()
