@@ -13,7 +13,8 @@ from suffice.spaces import Observations
 Scaling = dict[str, Any]
 """`centre` and `gain`, each shaped as one row."""
 
-_VALUES_AT_ONCE = 2**22
+_VALUES_AT_ONCE = 2**17
+"""Few enough to stay in the cache."""
 
 
 def require_all_finite(values: np.ndarray) -> None:

@@ -91,7 +91,7 @@ def cases():
     for steps in (5000, 100_000):
         peers = [pygame("pygame, `surfarray`"), pygame("pygame, raw buffer", direct=True)]
         yield Case("catcher", f"{steps:,} Catcher frames", "catcher", {"steps": steps}, peers, 10)
-    peers = [rejax(steps=5000, rate=3e-3), sbx(steps=4000, rate=3e-3), sb3(steps=4000, rate=3e-3)]
+    peers = [rejax(steps=6000, rate=3e-3, batch=256), sbx(steps=4000, rate=3e-3), sb3(steps=4000, rate=3e-3)]
     settings = {"env": "pendulum", "width": 64, "batch": 128}
     yield Case(
         "sac",
@@ -113,7 +113,7 @@ def cases():
         yield Case("sac", title, "sac", settings, [sbx()], 1.5, own={"curve": curve})
     for rows, width, budget in (
         (50_000, 32, {"epochs": 10}),
-        (1_000_000, 256, {"epochs": 3, "most_rows": 100_000}),
+        (1_000_000, 256, {"epochs": 5, "most_rows": 100_000}),
     ):
         for kind, goal, peer in (("probe", 3, sklearn(**budget)), ("linear", 1, sklearn())):
             settings = {"rows": rows, "width": width, "kind": kind}
@@ -135,7 +135,7 @@ def cases():
             [torch()],
             3,
         )
-    for agent, ours, theirs in (("pets", 1000, 1000), ("mbpo", 1250, 1500)):
+    for agent, ours, theirs in (("pets", 1000, 1000), ("mbpo", 2000, 2000)):
         title = f"{agent.upper()} to -200 on Pendulum"
         yield Case(
             "model-based",

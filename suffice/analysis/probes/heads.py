@@ -44,12 +44,14 @@ class Whitening(struct.PyTreeNode):
             variances, axes = np.linalg.eigh(some.T @ some / len(some))
             # The floor keeps rounding noise, in directions where nothing varies, from being blown up.
             matrix = (axes / np.sqrt(np.maximum(variances, 0) + 1e-6) @ axes.T).astype(np.float32)
-        parts = map(whitened, chunks_of(features, train))
-        lows, highs, far = zip(*((x.min(0), x.max(0), (np.abs(x) > _FAR).sum(0)) for x in parts), strict=True)
+        first = whitened(train[:1])[0]
+        low, high, far = first, first, np.zeros(len(first), int)
+        for x in map(whitened, chunks_of(features, train)):
+            low, high = np.minimum(low, x.min(0)), np.maximum(high, x.max(0))
+            far += (np.abs(x) > _FAR).sum(0)
         # A probe learns nothing about a range that only a few rows reach.
-        reach = np.where(np.sum(far, 0) < _FEW, _FAR, np.inf).astype(np.float32)
-        low, high = np.maximum(np.min(lows, 0), -reach), np.minimum(np.max(highs, 0), reach)
-        return jax.device_put(cls(scaling, matrix, low, high))
+        reach = np.where(far < _FEW, _FAR, np.inf).astype(np.float32)
+        return jax.device_put(cls(scaling, matrix, np.maximum(low, -reach), np.minimum(high, reach)))
 
     def __call__(self, features: Array) -> Array:
         """Rows are kept inside the training range, or one far outlier would decide a whole score."""
