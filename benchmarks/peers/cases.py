@@ -108,9 +108,9 @@ def cases():
         title = f"{steps - 1000:,} SAC updates, width {width}"
         yield Case("sac", title, "sac", settings, [rejax(), sbx()], goal, own={"curve": False})
     settings = {"env": "Pendulum-v1", "width": 64, "steps": 7000}
-    for curve, how in ((False, ""), (True, ", with our learning curve")):
-        title = f"6,000 SAC updates on Gymnasium's Pendulum{how}"
-        yield Case("sac", title, "sac", settings, [sbx()], 1.5, own={"curve": curve})
+    for worlds, how in ((8, "8 worlds"), (1, "one world, through `control`")):
+        title, own = f"6,000 SAC updates on Gymnasium, {how}", {"curve": worlds == 1}
+        yield Case("gymnasium", title, "sac", settings | {"worlds": worlds}, [sbx()], 1.5, own=own)
     for rows, width, budget in (
         (50_000, 32, {"epochs": 10}),
         (1_000_000, 256, {"epochs": 5, "most_rows": 100_000}),

@@ -59,13 +59,14 @@ def catcher(steps):
     return lambda: suffice.collect("catcher", steps) and None
 
 
-def sac(env, steps, width, batch=256, rate=2e-3, seed=0, curve=True):
+def sac(env, steps, width, batch=256, rate=2e-3, seed=0, worlds=1, curve=True):
     """`control` also plays a learning curve and uniform actions, which no peer does."""
     from suffice.envs.lookup import as_env
     from suffice.rl.loop import learn
     from suffice.rl.returns import mean_return
 
     agent = suffice.rl.SAC(steps=steps, hidden=(width, width), batch=batch, learning_rate=rate)
+    agent = agent.changed(worlds=worlds, updates=worlds)
 
     def work():
         if curve:
