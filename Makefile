@@ -1,5 +1,5 @@
-# Each target sets up its own environment. It needs only Python 3.11 or later, and make.
-PYTHON ?= python3
+# Each target sets up its own environment. It needs only Python and make.
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 # The tested versions. Empty this to take the newest that your Python allows.
 CONSTRAINTS ?= constraints.txt
@@ -35,7 +35,7 @@ benchmark: $(VENV)/.product
 	$(BIN)/python benchmarks/peers/run.py $(ONLY)
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("suffice needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || { echo "suffice needs Python 3.14. Name one: make PYTHON=/path/to/python"; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.product: pyproject.toml $(CONSTRAINTS) | $(BIN)/python

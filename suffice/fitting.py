@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,6 @@ from suffice.resuming import in_stretches
 
 Params = Any
 Metrics = dict[str, Array]
-State = TypeVar("State")
 
 _ADAM = optax.scale_by_adam()
 _RISE, _FALL = 0.02, 0.4
@@ -109,7 +108,7 @@ def evenly_spaced(total: int, count: int) -> list[int]:
     return sorted({-(-total * part // count) for part in range(1, count + 1)})
 
 
-def looped(
+def looped[State](
     step: Callable[[State, Array], tuple[State, Metrics]], state: State, count: Array, most: int
 ) -> tuple[State, Metrics]:
     """A scan whose `count` is not static, so that one compilation serves all. Figures are `most` long."""

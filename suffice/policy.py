@@ -25,7 +25,7 @@ class TimeStep(NamedTuple):
     """Whether each label can be seen now. A label that is left out always can."""
 
     @classmethod
-    def first(cls, observation: Array) -> "TimeStep":
+    def first(cls, observation: Array) -> TimeStep:
         """With no labels."""
         return cls(observation, jnp.float32(0), jnp.array(False), jnp.array(False), {}, {})
 

@@ -7,14 +7,12 @@ import sys
 import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BeforeValidator, PlainSerializer
 
 from suffice.errors import SufficeError, unknown
 from suffice.settings import Settings, parse_call
-
-T = TypeVar("T", bound=Callable[..., Any])
 
 _entries: dict[str, dict[str, str | Callable[..., Any]]] = {
     "env": {
@@ -88,7 +86,7 @@ def names(kind: str) -> list[str]:
     return list(_entries[kind])
 
 
-def register(kind: str, name: str) -> Callable[[T], T]:
+def register[T: Callable[..., Any]](kind: str, name: str) -> Callable[[T], T]:
     """Decorate a class or a function to name it for the command line, study files and stored encoders."""
 
     def add(factory: T) -> T:

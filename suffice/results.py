@@ -50,13 +50,13 @@ def labelled(rows: Iterable[Row], seed: int, **columns: Any) -> tuple[Row, ...]:
     return tuple(replace(row, seed=int(seed), **columns) for row in rows)
 
 
-def mean_and_error(metric: str, values: "np.ndarray", **columns: Any) -> list[Row]:
+def mean_and_error(metric: str, values: np.ndarray, **columns: Any) -> list[Row]:
     """The mean over episodes, and its standard error."""
     error = values.std(ddof=1) / len(values) ** 0.5 if len(values) > 1 else math.nan
     return [measured(metric, values.mean(), **columns), measured(f"{metric}_error", error, **columns)]
 
 
-def clustered_error(terms: "np.ndarray", episodes: "np.ndarray") -> float:
+def clustered_error(terms: np.ndarray, episodes: np.ndarray) -> float:
     """The standard error of their mean. The terms of one episode are not independent."""
     import numpy as np
 
@@ -84,7 +84,7 @@ class Results:
     def records(self) -> Iterable[tuple[Any, ...]]:
         return map(attrgetter(*COLUMNS), self.rows)
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         import pandas as pd
 
         frame = pd.DataFrame(self.records(), columns=self.columns)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 from zipfile import BadZipFile
 
 import jax
@@ -28,10 +28,6 @@ class Counted(Protocol):
     def done(self) -> int: ...
 
 
-State = TypeVar("State", bound=Counted)
-Shown = TypeVar("Shown")
-
-
 @contextmanager
 def checkpoints_in(folder: Path) -> Iterator[None]:
     """Loops are numbered as they start, so the block must do the same work each time that it runs."""
@@ -42,7 +38,7 @@ def checkpoints_in(folder: Path) -> Iterator[None]:
         _paths.reset(token)
 
 
-def in_stretches(
+def in_stretches[State: Counted, Shown](
     state: State, stops: Sequence[int], advance: Callable[[State, int], State], show: Callable[[State], Shown]
 ) -> Iterator[Shown]:
     """Yield `show(state)` at each stop. `advance` goes some way toward the stop that it is given.
@@ -74,11 +70,13 @@ class _Journal:
         self.folder, self.since = folder, time.monotonic()
         self.saved, self.unsaved = 0, list[Any]()
 
-    def restore(self, state: State, show: Callable[[State], Shown]) -> tuple[State, list[Shown]]:
+    def restore[State: Counted, Shown](
+        self, state: State, show: Callable[[State], Shown]
+    ) -> tuple[State, list[Shown]]:
         try:
             saved, latest = _read(self.folder / "state.npz", (0, state))
             earlier = [_read(self.folder / f"{index}.npz", show(state)) for index in range(saved)]
-        except (FileNotFoundError, BadZipFile, EOFError, ValueError):
+        except FileNotFoundError, BadZipFile, EOFError, ValueError:
             # A checksum finds what a power cut tore. Starting over gives the same result.
             return state, []
         progress.console.print(f"Resuming from the checkpoint at {latest.done:,}.")

@@ -2,13 +2,12 @@
 
 import ast
 import re
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from suffice.errors import SufficeError, unknown
 
-Base = TypeVar("Base", bound="Settings")
 WORDS = {"true": True, "false": False, "none": None}
 _NUMBER = r"-?\d*\.?\d+(?:[eE][-+]?\d+)?"
 
@@ -44,7 +43,7 @@ class Settings(BaseModel):
         """A copy with these settings replaced, and checked."""
         return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | values)
 
-    def only(self, base: type[Base]) -> Base:
+    def only[Base: Settings](self, base: type[Base]) -> Base:
         """The settings that a base class has, as one of those."""
         return base(**{name: getattr(self, name) for name in base.model_fields})
 
@@ -80,7 +79,7 @@ def parse_assignments(text: str) -> dict[str, Any]:
             if len(values) < len(call.keywords):
                 raise SufficeError(f"A setting repeats in '{text}'. Give each one once.")
             return values
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, TypeError, RecursionError, MemoryError:
         pass
     raise SufficeError(
         f"Cannot read the settings '{text}'. Write key=value, as in a=1, b=[2, 3], c={{d: false}}."

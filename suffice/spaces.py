@@ -36,7 +36,7 @@ class Observations(Settings):
     def nbytes(self) -> int:
         return self.size * (1 if self.dtype == "uint8" else 4)
 
-    def require(self, given: "Observations", reader: str) -> None:
+    def require(self, given: Observations, reader: str) -> None:
         if given != self:
             raise SufficeError(
                 f"The {reader} reads observations of {self}, but these are {given}. "
@@ -120,7 +120,7 @@ class Spec(Settings):
     def _choose_space(cls, given: Any) -> Any:
         return (Discrete if "count" in given else Continuous)(**given) if isinstance(given, dict) else given
 
-    def require_same_interface(self, given: "Spec", reader: str) -> None:
+    def require_same_interface(self, given: Spec, reader: str) -> None:
         """For what reads actions as well as observations."""
         self.observations.require(given.observations, reader)
         if given.actions != self.actions:

@@ -97,7 +97,7 @@ def lines(case, folder, rounds):
             # A peer that compiles nothing runs a whole race once.
             if not (round_ and case.whole and contender.environment == "torch"):
                 own.append(once(case, contender, folder, compiled))
-    ours, *peers = map(summary, contenders, runs)
+    ours, *peers = map(summary, contenders, runs, strict=True)
     for peer, theirs in zip(case.peers, peers, strict=True):
         times = [
             f"{ours[key]:.3g} / {theirs[key]:.3g} = **{theirs[key] / ours[key]:.2g}**" if key in ours else ""

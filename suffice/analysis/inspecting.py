@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from suffice.analysis.controllers.inspection import Inspection
 
 
-def inspect(source: Any, **reading: Any) -> "Summary | Inspection":
+def inspect(source: Any, **reading: Any) -> Summary | Inspection:
     """A dataset, or anything that `load` opens with these options; or a POMDP, its file or its name."""
     if isinstance(source, str | Path):
         is_named = is_pomdp_file(source) or str(source).partition("(")[0] in registry.POMDPS

@@ -42,11 +42,11 @@ class Encoder(struct.PyTreeNode):
         """Figures from its training, if it had any."""
         return Results(())
 
-    def mean(self) -> "Encoder | None":
+    def mean(self) -> Encoder | None:
         """The same encoder without its sampling noise, if it has any."""
         return None
 
-    def bare(self) -> "Encoder":
+    def bare(self) -> Encoder:
         """Without its record of training, so that encoders of one shape share their compiled code."""
         return self
 

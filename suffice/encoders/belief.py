@@ -22,7 +22,7 @@ class Belief(Encoder):
     """`start`; `likelihoods`, [actions, observations, states]; and the model's moves, a column each."""
 
     @classmethod
-    def of(cls, env: AWorld) -> "Belief":
+    def of(cls, env: AWorld) -> Belief:
         """For a built-in POMDP, or a .pomdp file."""
         world = as_partly_observed(env, "The belief")
         model = world.model.normalised

@@ -52,7 +52,7 @@ class Controller(struct.PyTreeNode):
         """Masked logits, or for continuous actions the means and then the raw spreads."""
 
     @abstractmethod
-    def rounded(self) -> "Controller":
+    def rounded(self) -> Controller:
         """The controller that always takes this one's likeliest node, and its likeliest discrete action."""
 
     @property
@@ -109,7 +109,7 @@ class Tables(Controller):
     """
 
     @classmethod
-    def deterministic(cls, spec: Spec, successors: np.ndarray, actions: np.ndarray) -> "Tables":
+    def deterministic(cls, spec: Spec, successors: np.ndarray, actions: np.ndarray) -> Tables:
         """From the choice in each row of the two tables, [nodes, observations + 1]."""
         allowed: dict[Part, Any] = {
             "nodes": successors[..., None] == np.arange(len(successors)),
@@ -125,7 +125,7 @@ class Tables(Controller):
         """ω or μ, in float64."""
         return softmax(np.where(self.allowed[part], np.asarray(self.params[part], float), -np.inf), axis=-1)
 
-    def rounded(self) -> "Tables":
+    def rounded(self) -> Tables:
         return self.deterministic(self.spec, *(self.chances(part).argmax(-1) for part in PARTS))
 
 
@@ -143,7 +143,7 @@ class Neural(Controller):
         network: Any = MLP(self.hidden, own["linear"].shape[1]).apply({"params": own["network"]}, inputs)
         return jnp.where(jnp.asarray(self.allowed[part])[node], network + inputs @ own["linear"], -jnp.inf)
 
-    def rounded(self) -> "Neural":
+    def rounded(self) -> Neural:
         params = jax.tree.map(np.array, self.params)
         for part in PARTS if isinstance(self.spec.actions, Discrete) else PARTS[:1]:
             for weights in (
@@ -175,7 +175,7 @@ class Memory(Encoder):
         memory = self.controller.remember(carry, observation, key)
         return memory, memory
 
-    def mean(self) -> "Memory | None":
+    def mean(self) -> Memory | None:
         if self.controller.expected:
             return None
         return self.replace(controller=self.controller.replace(expected=True))

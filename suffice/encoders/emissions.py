@@ -79,7 +79,7 @@ class Columns:
     def of_continuous(self, values: Array) -> Array:
         return values[self.continuous] if len(self.discrete) else values
 
-    def emission(self, outputs: Array, scaling: Scaling) -> "Emission":
+    def emission(self, outputs: Array, scaling: Scaling) -> Emission:
         centre, gain = (self.of_continuous(scaling[name]) for name in ("centre", "gain"))
         mean, raw, logits = jnp.split(outputs, [len(centre), self.outputs - self.table.size])
         logits = jnp.where(np.isnan(self.table), -1e9, logits.reshape(self.table.shape))

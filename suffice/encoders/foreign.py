@@ -56,7 +56,7 @@ class Foreign:
         """From the memory, the observation, the action and the reward."""
         return self.function(*step[:2], **{name: step[place] for name, place in self._extras.items()})
 
-    def on(self, spec: Spec) -> "ForeignEncoder":
+    def on(self, spec: Spec) -> ForeignEncoder:
         """Try it on made-up observations, for the size of z and for how to call it."""
         seen, random = spec.observations, np.random.default_rng(0)
         # With more rows than a vector has numbers, a slice of one observation cannot pass for a batch.

@@ -46,7 +46,7 @@ def convolve(x: Array, kernel: Array, strides: tuple[int, int], padding: Any, **
     if min(shape) < 1:
         return jax.lax.conv_general_dilated(x, kernel, strides, padding, **others)
     # Where each stride divides its side, pixels are first gathered into blocks: fewer and longer slices.
-    block = tuple(map(math.gcd, kernel.shape[:2], strides))
+    block = tuple(map(math.gcd, kernel.shape[:2], strides, strict=True))
     weights = jnp.moveaxis(_blocks(jnp.moveaxis(kernel, -1, 0), *block), 0, -1)
     down, across = (stride // side for stride, side in zip(strides, block, strict=True))
 

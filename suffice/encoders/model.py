@@ -37,7 +37,7 @@ class Steps(NamedTuple):
     real: Array
 
     @classmethod
-    def of(cls, window: Window) -> "Steps":
+    def of(cls, window: Window) -> Steps:
         real = window.real
         outcome = jnp.pad(jnp.stack([window.rewards, window.terminated], -1), ((0, 0), (1, 0), (0, 0)))
         time = jnp.broadcast_to(jnp.arange(real.shape[1]), real.shape)
@@ -45,7 +45,7 @@ class Steps(NamedTuple):
         return cls(observations, actions_before(window.action_space, window.actions), outcome, time, real)
 
     @classmethod
-    def one(cls, actions: Actions, observation: Array, action: Array, reward: Array, time: Array) -> "Steps":
+    def one(cls, actions: Actions, observation: Array, action: Array, reward: Array, time: Array) -> Steps:
         """From what an encoder is told."""
         outcome = jnp.array([reward, 0], jnp.float32)
         return cls(flat(observation), action_features(actions, action), outcome, time, jnp.array(True))

@@ -109,10 +109,10 @@ class NeuralEncoder(Encoder):
     def log(self) -> Results:
         return self.record.log if self.record else super().log
 
-    def mean(self) -> "NeuralEncoder | None":
+    def mean(self) -> NeuralEncoder | None:
         return self.replace(noisy=False) if self.noisy else None
 
-    def bare(self) -> "NeuralEncoder":
+    def bare(self) -> NeuralEncoder:
         return self.replace(record=None)
 
     @property

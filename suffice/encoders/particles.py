@@ -22,7 +22,7 @@ class Cloud(NamedTuple):
     log_weights: Array
 
     @classmethod
-    def empty(cls, model: Model, count: int) -> "Cloud":
+    def empty(cls, model: Model, count: int) -> Cloud:
         return cls(jnp.zeros((count, model.size)), jnp.zeros(count))
 
     @property

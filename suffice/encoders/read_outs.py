@@ -38,10 +38,10 @@ class StateSpace:
         return self.inferrer.reader.replace(record=self.record)
 
     @property
-    def default(self) -> "ReadOut":
+    def default(self) -> ReadOut:
         return ReadOut(self.model.spec, self.distilled, self, DEFAULT)
 
-    def read_out(self, kind: str) -> "ReadOut | Smoothed":
+    def read_out(self, kind: str) -> ReadOut | Smoothed:
         spec = self.model.spec
         if kind not in READ_OUTS:
             raise unknown("read-out", kind, READ_OUTS)
@@ -70,7 +70,7 @@ class _OfStateSpace:
     def model(self) -> Model:
         return self.source.model
 
-    def read_out(self, kind: str) -> "ReadOut | Smoothed":
+    def read_out(self, kind: str) -> ReadOut | Smoothed:
         """Another representation from the same model: "distilled", "particles", "latent" or "recurrent"."""
         return self.source.read_out(kind)
 

@@ -36,11 +36,11 @@ class Move(NamedTuple):
     """What to act on next."""
     fresh: np.ndarray
     """Whether `current` begins an episode."""
-    raw: "Move | None" = None
+    raw: Move | None = None
     """The same step before an encoder, if there is one."""
 
     @classmethod
-    def first(cls, timestep: TimeStep) -> "Move":
+    def first(cls, timestep: TimeStep) -> Move:
         every = np.ones(len(timestep.reward), bool)
         return cls(timestep, ~every, timestep, every)
 

@@ -126,7 +126,7 @@ def require_size(states: int, actions: int) -> None:
 def numbers(name: str, given: Any) -> np.ndarray:
     try:
         values = np.asarray(given, float)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise SufficeError(f"{name} must be a rectangular array of numbers.") from None
     if not np.isfinite(values).all():
         where = np.argwhere(~np.isfinite(np.atleast_1d(values)))[0]

@@ -55,7 +55,7 @@ class Tabular(World):
         sizes = tuple(self.mdp.factors.values())
         factors = jnp.unravel_index(state, sizes)
         return state, self.timestep(
-            jnp.concatenate(list(map(jax.nn.one_hot, factors, sizes))), reward, factors
+            jnp.concatenate(list(map(jax.nn.one_hot, factors, sizes, strict=True))), reward, factors
         )
 
 

@@ -63,17 +63,17 @@ class Objective(Settings):
     def name(self) -> str:
         return registry.spelled(self)
 
-    def as_sum(self) -> "Sum":
+    def as_sum(self) -> Sum:
         return Sum(terms=((1, self),))
 
-    def __add__(self, other: "Objective") -> "Sum":
+    def __add__(self, other: Objective) -> Sum:
         return Sum(terms=self.as_sum().terms + other.as_sum().terms)
 
-    def __radd__(self, zero: int) -> "Sum":
+    def __radd__(self, zero: int) -> Sum:
         """Lets the built-in `sum` start."""
         return self.as_sum() if zero == 0 else NotImplemented
 
-    def __mul__(self, weight: float) -> "Sum":
+    def __mul__(self, weight: float) -> Sum:
         return Sum(terms=tuple((weight * own, term) for own, term in self.as_sum().terms))
 
     __rmul__ = __mul__
@@ -92,7 +92,7 @@ class Sum(Objective):
     def name(self) -> str:
         return " + ".join(("" if weight == 1 else f"{weight:g}*") + term.name for weight, term in self.terms)
 
-    def as_sum(self) -> "Sum":
+    def as_sum(self) -> Sum:
         return self
 
     def heads(self, spec: Spec, latent: int) -> Heads:

@@ -23,9 +23,9 @@ class Training(Architecture):
     def budget(self) -> int:
         return self.steps or (6000 if self.memory else 2000)
 
-    def halved(self) -> "Training":
+    def halved(self) -> Training:
         return self.changed(steps=-(-self.budget // 2))
 
-    def budgets(self) -> "Training":
+    def budgets(self) -> Training:
         """Without the architecture, which a warm start takes from its encoder."""
         return Training(**self.model_dump(exclude=set(Architecture.model_fields)))

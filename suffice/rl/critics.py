@@ -62,7 +62,7 @@ class ExactCritic(Critic):
     """[*factors, actions]."""
 
     @classmethod
-    def of(cls, world: Tabular) -> "ExactCritic":
+    def of(cls, world: Tabular) -> ExactCritic:
         q = q_star(world.mdp)
         # An offset changes no choice and no score, and float32 would lose the gaps beside a large one.
         return cls(world.spec, (q - q.mean()).astype("f").reshape(*world.mdp.factors.values(), -1))
@@ -77,7 +77,7 @@ class LearnedCritic(Critic):
     actor: Actor
 
     @classmethod
-    def of(cls, policy: Policy) -> "LearnedCritic":
+    def of(cls, policy: Policy) -> LearnedCritic:
         if not (
             isinstance(policy, EncodedPolicy)
             and isinstance(policy.encoder, Truth)

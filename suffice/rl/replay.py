@@ -29,7 +29,7 @@ class Replay(struct.PyTreeNode):
     worlds: int = struct.field(pytree_node=False)
 
     @classmethod
-    def holding(cls, first: Transition, worlds: int, capacity: int) -> "Replay":
+    def holding(cls, first: Transition, worlds: int, capacity: int) -> Replay:
         count = len(first.reward)
         ring = jax.tree.map(
             lambda rows: jnp.pad(rows, [(0, capacity - count)] + [(0, 0)] * (rows.ndim - 1)), first
@@ -40,7 +40,7 @@ class Replay(struct.PyTreeNode):
     def capacity(self) -> int:
         return len(self.transitions.reward)
 
-    def add(self, round_: Transition) -> "Replay":
+    def add(self, round_: Transition) -> Replay:
         def write(ring: Array, new: Array) -> Array:
             return jax.lax.dynamic_update_slice_in_dim(
                 ring, new.astype(ring.dtype), self.added % self.capacity, 0

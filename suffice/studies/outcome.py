@@ -73,7 +73,7 @@ class Outcome(Results):
             yield from (fields(row) + swept for row in rows)
 
     @cached_property
-    def sections(self) -> "Sections":
+    def sections(self) -> Sections:
         # Pandas takes a while to import.
         from suffice.studies.sections import Sections
 

@@ -47,7 +47,7 @@ class Diagram:
     edges: tuple[Edge, ...]
 
     @classmethod
-    def of(cls, task: Task, controller: Controller, seed: int) -> "Diagram":
+    def of(cls, task: Task, controller: Controller, seed: int) -> Diagram:
         if task.has_tables and isinstance(controller, Tables) and not controller.expected:
             chain = Joint(task.situations, controller)
             flows = chain.flows(occupancy(chain, task.discount))

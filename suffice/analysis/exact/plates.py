@@ -25,7 +25,7 @@ class Graph(Settings):
     """For the states of the witness."""
 
     @classmethod
-    def of(cls, witness: Witness) -> "Graph":
+    def of(cls, witness: Witness) -> Graph:
         transitions = witness.mdp.transitions
         priority = transitions[witness.states].max((0, 1))
         priority[witness.states] = 2

@@ -115,7 +115,7 @@ class Maxima:
     witness: Witness | None
 
     @classmethod
-    def of(cls, landscape: Landscape, values: np.ndarray) -> "Maxima":
+    def of(cls, landscape: Landscape, values: np.ndarray) -> Maxima:
         top = maximisers(values)
         failing = top & landscape.insufficient
         witness = landscape.witness(landscape.plainest(failing)[0]) if failing.any() else None

@@ -31,7 +31,7 @@ class Whitening(struct.PyTreeNode):
     high: Any
 
     @classmethod
-    def of(cls, features: np.ndarray, train: np.ndarray) -> "Whitening":
+    def of(cls, features: np.ndarray, train: np.ndarray) -> Whitening:
         scaling, matrix = fit_scaling(features, train), None
 
         def whitened(rows: np.ndarray) -> np.ndarray:

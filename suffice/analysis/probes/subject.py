@@ -44,11 +44,11 @@ class Subject:
             object.__setattr__(self, "data", replace(self.data, visible=self.data.visible & shown))
 
     @classmethod
-    def of(cls, encoder: Encoder | Smoothed, data: Episodes, seed: int) -> "Subject":
+    def of(cls, encoder: Encoder | Smoothed, data: Episodes, seed: int) -> Subject:
         return cls(encoder, encode(encoder, data, seed=seed), data, seed)
 
     @classmethod
-    def given(cls, given: Any, data: Episodes, seed: int, aligned: bool) -> tuple["Subject", bool]:
+    def given(cls, given: Any, data: Episodes, seed: int, aligned: bool) -> tuple[Subject, bool]:
         """From an encoder or a user's features. Also whether their rows are known to match the data's."""
         if isinstance(given, Encoder | Smoothed):
             return cls.of(given, data, seed), True
@@ -74,7 +74,7 @@ class Subject:
         return self.encoder.name if self.encoder else "features"
 
     @cached_property
-    def mean(self) -> "Subject | None":
+    def mean(self) -> Subject | None:
         """The same without its sampling noise, if it has any."""
         quiet = self.encoder.mean() if isinstance(self.encoder, Encoder) else None
         return Subject.of(quiet, self.data, self.seed) if quiet else None

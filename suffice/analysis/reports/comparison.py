@@ -99,7 +99,7 @@ class Comparison:
 
     def _verdicts(self, representation: str, label: str) -> list[Verdict]:
         ceilings = np.where(self._too_few(representation), np.nan, self.skills("supervised", label))
-        return list(map(judge, self.skills(representation, label), ceilings))
+        return list(map(judge, self.skills(representation, label), ceilings, strict=True))
 
     def _too_few(self, representation: str) -> np.ndarray:
         return self.values(representation, "test_episodes") < FEWEST_TEST_EPISODES

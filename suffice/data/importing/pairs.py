@@ -62,7 +62,7 @@ class Pairs:
             return np.where(last[rows - 1], count + rows, rows - 1), rows
         return rows, np.where(last[rows], count + rows, rows + 1)
 
-    def finite(self) -> tuple["Pairs", dict[str, int]]:
+    def finite(self) -> tuple[Pairs, dict[str, int]]:
         """Those that touch no NaN or infinity, and how many each key spoils. Padding is never looked at."""
         table, roles, sound, spoiled = self.table, self.table.roles, np.ones(len(self.rows), bool), {}
         following = dict(zip(roles["observations"], roles["next_observations"], strict=False))

@@ -99,7 +99,7 @@ class Vectorised(_Lanes):
     def __init__(self, reader: Reader, envs: list[VectorEnv[Any, Any, Any]], lanes: int) -> None:
         super().__init__(reader, envs, lanes)
         self.width, self.resetting = envs[0].num_envs, np.zeros(lanes, bool)
-        # In Gymnasium 1.1, vectors of one world share their metadata.
+        # Vectors of one world can share their metadata, so a vector's own attribute comes first.
         declared = envs[0].metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(getattr(envs[0].unwrapped, "autoreset_mode", declared))
 

@@ -51,7 +51,7 @@ class POMDP:
     """Whether the rewards are a file's costs, negated."""
 
     @classmethod
-    def hiding(cls, mdp: MDP, emissions: ArrayLike, names: Names | None = None) -> "POMDP":
+    def hiding(cls, mdp: MDP, emissions: ArrayLike, names: Names | None = None) -> POMDP:
         """An MDP seen through `emissions`: [states, observations], or [states, actions, observations].
 
         It starts from the MDP's `start`, or else uniformly.
@@ -135,7 +135,7 @@ class POMDP:
         return (self.emissions[self.arrivals] * reward).sum(1)
 
     @cached_property
-    def normalised(self) -> "POMDP":
+    def normalised(self) -> POMDP:
         row, _, chance, _ = self.moves
         return replace(
             self,
@@ -160,7 +160,7 @@ class POMDP:
         """The absorbing states in which the best action pays nothing. An episode is over there."""
         return self.absorbing & (self.rewards.max(1) == 0)
 
-    def continuing(self) -> "POMDP":
+    def continuing(self) -> POMDP:
         """With a restart at the goal: a move into one of the `ends` keeps its reward, and leads to the start.
 
         Any other absorbing state pays once, and then leads there. States keep their numbers.
@@ -183,7 +183,7 @@ class POMDP:
         chance[restarts] *= start[following[restarts]]
         return replace(self, moves=Moves(row, following, chance, reward), start=start)
 
-    def without_penalties(self) -> "POMDP":
+    def without_penalties(self) -> POMDP:
         return replace(self, moves=self.moves._replace(reward=np.maximum(self.moves.reward, 0)))
 
     def observed(self) -> MDP:

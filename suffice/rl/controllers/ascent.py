@@ -89,7 +89,7 @@ class Search:
     method: Method
 
     @classmethod
-    def of(cls, task: Task, ascent: Ascent, method: Method | str | None = None) -> "Search":
+    def of(cls, task: Task, ascent: Ascent, method: Method | str | None = None) -> Search:
         """By default `exact`, or `gamp` for a large joint chain, or `istate` for networks."""
         tables = task.has_tables and ascent.hidden is None
         if tables:
@@ -118,7 +118,7 @@ class Search:
             usual = usual._replace(restarts=_FEW_RESTARTS)
         return Plan._make(getattr(self.ascent, name) or own for name, own in usual._asdict().items())
 
-    def thorough(self) -> "Search":
+    def thorough(self) -> Search:
         """With twice the usual restarts, since few succeed when the nodes are barely enough."""
         restarts = self.ascent.restarts or 2 * self.plan.restarts
         return replace(self, ascent=self.ascent.changed(restarts=restarts))
@@ -152,7 +152,7 @@ class Search:
         return [best._replace(value=self.task.value(best.controller, seed)), *others]
 
     @cached_property
-    def _far_sighted(self) -> "Search | None":
+    def _far_sighted(self) -> Search | None:
         """The same search for the average reward, which half of the mixed restarts begin with.
 
         A discount can hide a distant reward so well that ascent settles for doing nothing.

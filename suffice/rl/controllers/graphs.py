@@ -29,7 +29,7 @@ class PolicyGraph:
     """[nodes, observations], with `NO_EDGE` where an observation cannot come."""
 
     @classmethod
-    def of(cls, controller: Tables, model: POMDP) -> "PolicyGraph":
+    def of(cls, controller: Tables, model: POMDP) -> PolicyGraph:
         """The controller's likeliest choices, starting from node 0.
 
         A node of a graph fixes its action, so a controller's node becomes one for each action that it takes.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,7 +13,7 @@ from suffice.fitting import Params
 from suffice.rl.controllers.methods import Estimate
 from suffice.settings import parse_call
 
-AnOptimiser: TypeAlias = str | optax.GradientTransformation
+type AnOptimiser = str | optax.GradientTransformation
 
 
 @cache

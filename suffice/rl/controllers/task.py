@@ -63,7 +63,7 @@ class Task:
     """What the controller sees in place of the observation."""
 
     @classmethod
-    def of(cls, env: AWorld, criterion: Criterion | None = None, discount: float | None = None) -> "Task":
+    def of(cls, env: AWorld, criterion: Criterion | None = None, discount: float | None = None) -> Task:
         """By default the average reward, or the discounted return if episodes end or `discount` is given."""
         world = as_env(env)
         title, model = title_of(env, world), world.model if isinstance(world, PartlyObserved) else None

@@ -18,7 +18,7 @@ class Resamples(NamedTuple):
     total: Array
 
     @classmethod
-    def of(cls, train: Array, terminated: Array, members: int, key: Array) -> "Resamples":
+    def of(cls, train: Array, terminated: Array, members: int, key: Array) -> Resamples:
         order = jnp.argsort(jnp.where(train, ~terminated, 2))
         whole = cls(order[None], (train & terminated).sum(), train.sum())
         places = whole._places(jnp.arange(len(train)) < whole.endings, (members, len(train)), key)

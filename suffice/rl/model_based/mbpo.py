@@ -126,7 +126,13 @@ class MBPO(ModelBased, SAC):
         imagined, real = state.imagined.add(transitions), round(self.real_share * self.batch)
 
         def mixed(key: Array) -> Backup:
-            parts = map(self.backups, (replay, imagined), jax.random.split(key), (real, self.batch - real))
+            parts = map(
+                self.backups,
+                (replay, imagined),
+                jax.random.split(key),
+                (real, self.batch - real),
+                strict=True,
+            )
             return jax.tree.map(lambda *own: jnp.concatenate(own), *parts)
 
         learner, losses = self.improved(state.learner, mixed, learning_key, progress)
