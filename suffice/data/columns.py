@@ -26,7 +26,7 @@ class Lazy:
         return self.read(index)
 
 
-Column = np.ndarray | Lazy
+type Column = np.ndarray | Lazy
 
 
 def nbytes(column: Column) -> int:

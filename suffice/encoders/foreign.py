@@ -178,9 +178,14 @@ def _tried(encoder: ForeignEncoder, sample: np.ndarray) -> int:
     z = run(sample)
     if encoder.foreign.batched:
         again, fewer = run(sample), run(sample[1:3])
-        noise = np.nan_to_num(np.abs(z - again)).max() * 3 + 1e-2 * np.nan_to_num(np.abs(z)).max()
-        if fewer.shape[1] != z.shape[1] or np.nan_to_num(np.abs(fewer - z[1:3])).max() > noise:
+        noise = 3 * _largest(z - again) + 1e-2 * _largest(z)
+        if fewer.shape[1] != z.shape[1] or _largest(fewer - z[1:3]) > noise:
             raise SufficeError(
                 "One row's z depends on the others in its batch. For PyTorch, call .eval() first."
             )
     return z.shape[1]
+
+
+def _largest(values: np.ndarray) -> float:
+    sizes = np.abs(values)
+    return float(np.nan_to_num(sizes).max())

@@ -58,7 +58,7 @@ class Lanes:
             z = np.asarray(every)[lanes]
         self.z, self.times = self.z.copy(), self.times + which
         self.z[lanes] = z
-        return timestep._replace(observation=self.z)  # type: ignore[arg-type]
+        return timestep._replace(observation=self.z)
 
 
 @jax.jit

@@ -89,7 +89,7 @@ class Resolvent:
         if self.size <= MOST_DENSE:
             return linalg.lu_solve(self._dense, target, 1 if transposed else 0, check_finite=False)
         if "_sparse" not in vars(self):
-            operator = LinearOperator((self.size, self.size), product, dtype=float)
+            operator: Any = LinearOperator((self.size, self.size), product, dtype=float)
             solution, failed = gmres(
                 operator, target, guess, rtol=_RESIDUAL, restart=_KRYLOV, maxiter=_CYCLES
             )

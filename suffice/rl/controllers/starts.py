@@ -67,7 +67,7 @@ def _graph(nodes: int, observations: int, successors: int, random: np.random.Gen
     allowed, possible = np.zeros((nodes, observations, nodes), bool), math.comb(nodes, successors)
     for node in range(nodes):
         # The last row is that of the dummy observation, which comes only once, and so connects nothing.
-        first, *rest = *random.permutation(observations - 1), observations - 1
+        first, *rest = np.append(random.permutation(observations - 1), observations - 1)
         linked = (
             node + 1 + np.append(0, 1 + random.choice(nodes - 1, successors - 1, replace=False))
         ) % nodes
