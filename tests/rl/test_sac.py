@@ -113,7 +113,10 @@ def test_divergence_is_named():
         suffice.control(None, Exploding(terminates=True), steps=4000, seed=4)
 
 
-def test_other_seeds_and_rates_compile_nothing_and_take_effect(caplog):
+def test_other_seeds_and_rates_compile_nothing_and_take_effect(caplog, monkeypatch):
+    # Or the code that earlier tests compiled could have it all dropped midway.
+    monkeypatch.setattr("suffice.process._MOST_MAPS", 60_000)
+
     def run(**settings):
         return suffice.control(None, Treadmill(terminates=True), steps=400, episodes=100, **settings)
 
