@@ -82,6 +82,9 @@ def test_the_code_of_a_page_runs(page, home, tmp_path, monkeypatch, short_traini
             absent |= {file[1]} if "import timm" in code and not importlib.util.find_spec("timm") else set()
         elif kind == "python":
             exec(code, names)
+        elif kind == "toml" and "envs" in tomllib.loads(code):
+            Path("whole.toml").write_text(code, encoding="utf-8")
+            suffice.study("whole.toml", dry_run=True)
         elif kind == "toml":
             suffice.study("mine.toml", settings=tomllib.loads(code), dry_run=True)
         for line in re.findall(r"^(?:\$ )?suffice (.*)", code, re.M):
