@@ -1,5 +1,7 @@
 """The one tidy table that every result converts to, and its plain-text form."""
 
+from __future__ import annotations
+
 import csv
 import io
 import math

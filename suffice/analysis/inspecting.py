@@ -1,5 +1,7 @@
 """Describing a dataset or a POMDP."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 

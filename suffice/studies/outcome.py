@@ -1,5 +1,7 @@
 """A study's results, gathered from its finished stages."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from functools import cached_property
 from operator import attrgetter
