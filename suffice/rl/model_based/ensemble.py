@@ -166,4 +166,5 @@ def _losses(model: Dynamics, params: Params, batch: _Examples) -> Array:
 def _penalty(params: Params) -> Array:
     """The ending's own network has no decay, which would outweigh a rare termination and blur its edge."""
     decay = _DECAY / 2 * sum((layer["kernel"] ** 2).sum() for layer in params["trunk"].values())
-    return decay + _BOUNDS_PRICE * (params["high"] - params["low"]).mean()
+    # The price ends where the bounds meet. For a rare or unseen target it would drive them on to overflow.
+    return decay + _BOUNDS_PRICE * jax.nn.relu(params["high"] - params["low"]).mean()

@@ -223,6 +223,14 @@ def test_a_model_that_diverges_stops_the_run():
         )
 
 
+def test_a_long_fit_does_not_drive_the_bounds_of_an_unseen_target_to_overflow(pendulum_data):
+    """Pendulum never terminates, so only their price moves the bounds for the reward of a termination."""
+    long = {"model_learning_rate": 0.05, "model_updates": 4000, "patience": 20, "model_hidden": (8,)}
+    features = np.asarray(pendulum_data.observations)
+    model = suffice.forecast(features, pendulum_data, aligned=True, members=1, elites=1, **long).model
+    assert np.isfinite(model.uncertainty(features[:5], pendulum_data.actions[:5]).aleatoric).all()
+
+
 def test_the_papers_sizes():
     pets, mbpo = (registry.build("agent", own) for own in ("pets-paper(horizon=30)", "mbpo-paper"))
     assert (pets.model_hidden, pets.population, pets.particles, pets.horizon) == ((500,) * 3, 400, 20, 30)
